@@ -1,7 +1,6 @@
 """Every exercise accepts its right answers, and refuses and names its known mistakes."""
 
 import os
-from importlib import import_module
 
 import numpy as np
 import pytest
@@ -9,6 +8,7 @@ import torch
 
 from autograder import exercises, grade
 from autograder.catalog import CHAPTERS, exercises_of
+from tests.right_answers import right_answers
 from tests.support.lessons import model_solution
 
 SEEDS = range(int(os.environ.get("TENSOR_COURSE_TEST_SEEDS", "2")))
@@ -30,9 +30,9 @@ def test_has_hints_and_mistakes(chapter, exercise):
 
 @every_exercise
 def test_right_answers_pass(chapter, exercise):
-    others = import_module(f"tests.right_answers.ch{chapter}").ANSWERS[exercise.name]
-    assert len(others) >= 2
-    for position, answer in enumerate([model_solution(chapter, exercise.name), *others]):
+    answers = right_answers(chapter, exercise.name)
+    assert len(answers) >= 3
+    for position, answer in enumerate(answers):
         for seed in SEEDS:
             report = grade(exercise.name, answer, seed=seed)
             assert report.passed, f"answer {position} (0 is the model solution), seed {seed}:\n{report}"
