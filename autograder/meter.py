@@ -15,10 +15,11 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Usage:
-    """Bytes: the most that was live at once, and all that was ever allocated."""
+    """Bytes: the most that was live at once, all that was ever allocated, and the largest single allocation."""
 
     peak: int
     total: int
+    largest: int
 
 
 def format_bytes(count: float) -> str:
@@ -62,17 +63,17 @@ def cpu_usage(call: Callable[[], Result]) -> tuple[Result, Usage]:
     assert profile.kineto_results is not None
     events = _allocations(profile.kineto_results.experimental_event_tree())
     blocks: dict[int, int] = {}
-    live = peak = total = 0
+    live = peak = total = largest = 0
     for event in sorted(events, key=lambda event: event.start_time_ns):
         address, size = event.extra_fields.ptr, event.extra_fields.alloc_size
         if size > 0:
             blocks[address] = size
             live, total = live + size, total + size
-            peak = max(peak, live)
+            peak, largest = max(peak, live), max(largest, size)
         else:
             # Freeing a tensor from before the call must not hide one of the call's own.
             live -= blocks.pop(address, 0)
-    return result, Usage(peak, total)
+    return result, Usage(peak, total, largest)
 
 
 def _cuda_peak(call: Callable[[], Any], device: torch.device) -> int:

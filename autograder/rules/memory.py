@@ -95,7 +95,7 @@ class LinearAllocation(Probe):
 
 @dataclass(frozen=True)
 class LinearPeak(Probe):
-    """The peak under `no_grad` grows linearly in `case(draw, n)`'s `n`, whatever its constant.
+    """Under `no_grad`, the peak and the largest allocation grow linearly in `case(draw, n)`'s `n`.
 
     `growing` names what `n` is, and `when` the setting, as in "with `causal`".
     """
@@ -110,16 +110,21 @@ class LinearPeak(Probe):
         measured = _measure_each(answer, (Trial(exercise, self.case(draw, size)) for size in self.sizes))
         if isinstance(measured, Finding):
             return measured
-        (small, large), (before, after) = self.sizes, (usage.peak for usage in measured)
-        # A strip that stops one block short grows a little faster than its length does.
-        if after <= 1.4 * before * large / small:
-            return None
-        message = (
-            f"The values are right, but{self.when and ' ' + self.when} the peak is {format_bytes(before)} for "
-            f"{self.growing} = {small}, and {format_bytes(after)} for {large}: {after / before:.1f} times the memory "
-            f"for {large / small:.0f} times the length. Something holds an entry for every pair."
-        )
-        return Finding(MEMORY, message, evidence=("peak growth", self.when))
+        small, large = self.sizes
+        # One bool mask hardly moves a peak of many live strips, but it is the largest allocation.
+        for what, (before, after) in (
+            ("the peak", (usage.peak for usage in measured)),
+            ("the largest tensor", (usage.largest for usage in measured)),
+        ):
+            # A strip that stops one block short grows a little faster than its length does.
+            if after > 1.4 * before * large / small:
+                message = (
+                    f"The values are right, but{self.when and ' ' + self.when} {what} is {format_bytes(before)} for "
+                    f"{self.growing} = {small}, and {format_bytes(after)} for {large}: {after / before:.1f} times the "
+                    f"memory for {large / small:.0f} times the length. Something holds an entry for every pair."
+                )
+                return Finding(MEMORY, message, evidence=(what, self.when))
+        return None
 
 
 def a_few(table_bytes: int, input_and_output_bytes: int) -> int:

@@ -9,7 +9,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from autograder.cases import Case
-from autograder.catalog.ch12_attention.tables import NoWholeTable
 from autograder.catalog.ch12_attention.whole import (
     EXTREME,
     NO_SCALE,
@@ -127,7 +126,6 @@ BLOCKED_ATTENTION = Exercise(
         NoLoop(lambda draw, n: Case(*random_qkv(draw, n, n, 3 * n - 1, 3 * n - 1, n, n), n, True)),
         LinearPeak(_growing(causal=False), "`T` = `S`", "with `block` = 16"),
         LinearPeak(_growing(causal=True), "`T` = `S`", "with `block` = 16 and `causal`"),
-        NoWholeTable(_growing(causal=True)),
     ),
     teaches=(NO_LOOP, MEMORY),
     bfloat16=False,
