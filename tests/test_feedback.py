@@ -44,6 +44,13 @@ def test_the_width_mix_up_is_named_drawn_and_reproduced():
     assert str(report).count("*") == sum(wrong) + 1  # and one in the legend
 
 
+def test_a_wrong_cell_never_reads_like_the_expected_one():
+    report = grade("outer_difference", lambda a, b: (a[..., None] - b[..., None, :]) * (1 + 1e-5))
+    expected, yours = (grid.select("td") for grid in soup_of(report).select_one(".tc-compare .tc-row").children)
+    marked = [(a.text, b.text.lstrip("✗\xa0")) for a, b in zip(expected, yours, strict=True) if "✗" in b.text]
+    assert marked and all(a != b and f"{b}*" in str(report) for a, b in marked)
+
+
 def test_pasted_lines_reproduce_a_wrong_gradient():
     def answer(a, b):
         return a[..., None] - b[..., None, :] + (a - a.detach())[..., None]

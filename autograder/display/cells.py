@@ -61,6 +61,14 @@ def format_number(value: complex) -> str:
     return f"{value + 0:.4g}"  # adding 0 turns -0.0 into 0.0
 
 
+def told_apart(value: complex, other: complex) -> str:
+    """`value` with as many digits as it takes not to read like `other`."""
+    if format_number(value) != format_number(other) or not isinstance(value, float):
+        return format_number(value)
+    digits = next((digits for digits in range(5, 18) if f"{value:.{digits}g}" != f"{other:.{digits}g}"), 4)
+    return f"{value:.{digits}g}"
+
+
 def number_at(tensor: Tensor, index: Index) -> str:
     return "?" if tensor.is_meta else format_number(tensor.detach()[index].item())
 

@@ -38,13 +38,14 @@ def grid(
     look: Callable[[Index], Look] = lambda index: Look(),
     wrong: Tensor | None = None,
     focus: Index | None = None,
+    text: Callable[[Tensor, Index], str] = number_at,
 ) -> str:
     """Only the cells that are shown are read, so a tensor of any size is quick to draw."""
 
     def drawn(index: Index | None) -> str:
         if index is None:
             return GAP
-        return cell(number_at(tensor, index), look(index), wrong is not None and bool(wrong[index]))
+        return cell(text(tensor, index), look(index), wrong is not None and bool(wrong[index]))
 
     blocks = []
     for label, rows in visible(tensor.shape, focus):

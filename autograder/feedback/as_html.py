@@ -8,7 +8,7 @@ from torch import Tensor
 from autograder.display.grid import grid
 from autograder.display.markup import card, figure, page, preformatted, prose, row
 from autograder.feedback.failures import Failure
-from autograder.feedback.values import as_tensor, first_wrong, plain_text
+from autograder.feedback.values import as_tensor, first_wrong, numbers_beside, plain_text
 from autograder.feedback.wording import also_breaks, asides, grouped, headline, next_step
 from autograder.rules.base import RETURN_TYPE, RUNS
 
@@ -23,12 +23,12 @@ _LOOKS = {
 }
 
 
-def _value(title: str, value: Any, wrong: Tensor | None = None, mark: bool = False) -> str:
+def _value(title: str, value: Any, other: Any = None, wrong: Tensor | None = None, mark: bool = False) -> str:
     tensor = as_tensor(value)
     if tensor is None:
         return figure(title, f"<code>{escape(plain_text(value))}</code>")
     marked = wrong if mark else None
-    return grid(tensor, title, wrong=marked, focus=first_wrong(wrong))
+    return grid(tensor, title, wrong=marked, focus=first_wrong(wrong), text=numbers_beside(other, wrong))
 
 
 def _evidence(failure: Failure) -> str:
@@ -38,8 +38,8 @@ def _evidence(failure: Failure) -> str:
         parts.append(row(_value(name, value) for name, value in failure.inputs))
     parts.append(failure.picture)
     if compared := failure.comparison:
-        expected = _value(compared.titles[0], compared.expected, compared.wrong)
-        actual = _value(compared.titles[1], compared.actual, compared.wrong, mark=True)
+        expected = _value(compared.titles[0], compared.expected, compared.actual, compared.wrong)
+        actual = _value(compared.titles[1], compared.actual, compared.expected, compared.wrong, mark=True)
         parts.append(f'<div class="tc-compare">{row([expected, actual])}</div>')
     if failure.paste:
         opened = " open" if len(failure.paste) < 700 else ""

@@ -6,20 +6,21 @@ from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 
-from autograder.display.cells import caption, number_at, visible
+from autograder.display.cells import caption, visible
 from autograder.feedback.failures import Failure
-from autograder.feedback.values import as_tensor, first_wrong, plain_text
+from autograder.feedback.values import as_tensor, first_wrong, numbers_beside, plain_text
 from autograder.feedback.wording import also_breaks, asides, grouped, headline, next_step
 
 if TYPE_CHECKING:
     from autograder.report import Report
 
 
-def _grid(title: str, value: Any, wrong: Tensor | None = None, mark: bool = False) -> list[str]:
+def _grid(title: str, value: Any, other: Any = None, wrong: Tensor | None = None, mark: bool = False) -> list[str]:
     tensor = as_tensor(value)
     if tensor is None:
         return [f"{title} = {plain_text(value)}"]
     lines = [f"{title}: {caption(tensor)}"]
+    number = numbers_beside(other, wrong)
     for label, rows in visible(tensor.shape, first_wrong(wrong)):
         if label:
             lines.append(f"  {label}")
@@ -27,7 +28,7 @@ def _grid(title: str, value: Any, wrong: Tensor | None = None, mark: bool = Fals
             [
                 "... "
                 if index is None
-                else number_at(tensor, index) + ("*" if mark and wrong is not None and wrong[index] else " ")
+                else number(tensor, index) + ("*" if mark and wrong is not None and wrong[index] else " ")
                 for index in row
             ]
             for row in rows
@@ -53,10 +54,12 @@ def _failure(failure: Failure, full: bool) -> list[str]:
         lines += ["", failure.note]
         lines += [line for name, value in failure.inputs for line in _grid(name, value)]
     if compared := failure.comparison:
-        expected = _grid(compared.titles[0], compared.expected, compared.wrong)
+        expected = _grid(compared.titles[0], compared.expected, compared.actual, compared.wrong)
         lines += [
             "",
-            *_side_by_side(expected, _grid(compared.titles[1], compared.actual, compared.wrong, True)),
+            *_side_by_side(
+                expected, _grid(compared.titles[1], compared.actual, compared.expected, compared.wrong, True)
+            ),
         ]
         if compared.wrong is not None:
             lines.append("(* marks a wrong cell)")

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from autograder.cases import named_parts
 from autograder.compare import usual_tolerance, wrong_cells
+from autograder.display.cells import told_apart
 from autograder.rules.base import SHAPE, VALUE, Comparison, Finding, Rule, showing, spoken, tensor_pairs
 from autograder.runs import Run
 from autograder.trials import Trial
@@ -35,11 +36,7 @@ def describe_difference(actual: Tensor, expected: Tensor, wrong: Tensor) -> str:
     """How many cells are wrong, and the first of them with enough digits to see it."""
     index = tuple(wrong.nonzero()[0].tolist())
     values = actual[index].item(), expected[index].item()
-    yours, wanted = map(str, values)
-    for digits in range(4, 18) if any(isinstance(value, float) for value in values) else ():
-        yours, wanted = (f"{value:.{digits}g}" for value in values)
-        if yours != wanted:
-            break
+    yours, wanted = told_apart(*values), told_apart(*values[::-1])
     if wrong.numel() == 1:
         return f"it is {yours} where {wanted} is expected."
     count = int(wrong.sum())
