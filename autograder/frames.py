@@ -6,11 +6,11 @@ import sys
 import sysconfig
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from types import CodeType, FrameType, TracebackType
+from types import CodeType, FrameType, FunctionType, TracebackType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,6 +76,26 @@ def lines_of(traceback: TracebackType | None) -> list[SourceLine]:
             lines.append(SourceLine.of(traceback.tb_frame, traceback.tb_lineno))
         traceback = traceback.tb_next
     return lines
+
+
+def names_reached(answer: Any) -> set[str]:
+    """The globals and attributes that a function names, and that the student's functions among them name."""
+    names: set[str] = set()
+    functions, read = [answer], set()
+    while functions:
+        function = functions.pop()
+        if not isinstance(function, FunctionType) or function in read or not is_students(function.__code__.co_filename):
+            continue
+        read.add(function)
+        with suppress(ValueError):  # a cell that is still empty
+            functions += [cell.cell_contents for cell in function.__closure__ or ()]
+        codes = [function.__code__]
+        while codes:
+            code = codes.pop()
+            names.update(code.co_names)
+            codes += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+            functions += map(function.__globals__.get, code.co_names)
+    return names
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Works out where each tensor would be if the inputs were on a GPU, without needing one."""
 
 import weakref
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ import torch.utils._device
 from torch import Tensor
 
 from autograder.cases import tensors_in
-from autograder.frames import SourceLine
+from autograder.frames import SourceLine, names_reached
 
 _READS_DEVICE = {"device", "is_cuda", "is_cpu", "get_device"}
 # Their other tensor arguments give a shape, an index or values to copy, and may be on either side.
@@ -19,6 +20,10 @@ _FOLLOWS_FIRST = {
 }
 _TRANSFERS = {"to", "cpu", "type", "type_as", "as_tensor", "asarray"}
 _NOTABLE = _READS_DEVICE | _TRANSFERS
+# No function mode sees these make a tensor, which is always on the CPU.
+UNWATCHED = ("from_numpy", *(f"{kind}Tensor" for kind in ("Float", "Double", "Long", "Int", "Bool", "Byte", "")))
+# These too hand out tensors that no watched call made, but on the right device.
+_TRANSFORMS = {"vmap", "func", "grad", "vjp", "jvp", "jacrev", "jacfwd", "jit", "compile", "apply"}
 
 
 @dataclass(frozen=True)
@@ -36,14 +41,37 @@ def _storage(tensor: Tensor) -> torch.UntypedStorage | None:
         return None
 
 
+def _storages(tensors: Iterable[Tensor]) -> list[torch.UntypedStorage]:
+    return [storage for storage in map(_storage, tensors) if storage is not None]
+
+
 class Placement:
-    """Tags the storages that would be on the CPU. Whatever it did not see being made is given the benefit."""
+    """Tags the storages that would be on the CPU. What it did not see being made is trusted, unless `suspect` says."""
 
     def __init__(self) -> None:
         self._strays: weakref.WeakKeyDictionary[torch.UntypedStorage, Stray] = weakref.WeakKeyDictionary()
         self._asked_for_device = False
         self._outer_default = torch.utils._device.CURRENT_DEVICE
         self.clash: tuple[Stray, str] | None = None
+        self._constructor: str | None = None
+        self._known: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
+
+    def suspect(self, answer: Any, arguments: tuple[Any, ...]) -> None:
+        """If `answer` names an unwatched constructor, a storage from nowhere is put down to that."""
+        names = names_reached(answer)
+        constructor = next((name for name in UNWATCHED if name in names), None)
+        plain = all(isinstance(argument, Tensor | int | float | list | tuple | None) for argument in arguments)
+        if constructor and plain and names.isdisjoint(_TRANSFORMS):
+            self._constructor = constructor
+            self._known.update(_storages(tensors_in(arguments)))
+
+    def adopt(self, value: Any, line: SourceLine | None = None) -> None:
+        """Tags the tensors in `value` that came from nowhere."""
+        if self._constructor is not None:
+            for storage in _storages(tensors_in(value)):
+                if storage not in self._known:
+                    self._known.add(storage)
+                    self._strays[storage] = Stray(self._constructor, line)
 
     def stray(self, tensor: Tensor) -> Stray | None:
         storage = _storage(tensor) if self._strays else None
@@ -51,6 +79,14 @@ class Placement:
 
     def follow(self, name: str, args: tuple, kwargs: dict, result: Any, line: SourceLine | None) -> Any:
         """Notes where `result` would be, and returns what the caller should get."""
+        if self._constructor is None:
+            return self._follow(name, args, kwargs, result, line)
+        self.adopt((args, tuple(kwargs.values())), line)
+        result = self._follow(name, args, kwargs, result, line)
+        self._known.update(_storages(tensors_in(result)))
+        return result
+
+    def _follow(self, name: str, args: tuple, kwargs: dict, result: Any, line: SourceLine | None) -> Any:
         if not self._strays and args and isinstance(args[0], Tensor) and name not in _NOTABLE and not kwargs:
             return result  # all is on the device so far, and this call keeps it there
         operands = list(tensors_in((args, tuple(kwargs.values()))))
@@ -61,9 +97,7 @@ class Placement:
         if name in _TRANSFERS and operands and (stray is None) != (self.stray(operands[0]) is None):
             result = result.clone()  # as a real transfer would: the source stays where it is
         if stray is not None:
-            for tensor in tensors_in(result):
-                if (storage := _storage(tensor)) is not None:
-                    self._strays[storage] = stray
+            self._strays.update(dict.fromkeys(_storages(tensors_in(result)), stray))
         return result
 
     def _destination(self, name: str, args: tuple, kwargs: dict, operands: list[Tensor], here: Stray) -> Stray | None:

@@ -51,6 +51,7 @@ def run_answer(answer: Answer, trial: Trial, trace_lines: bool = False) -> Run:
     subjects.update(trial.named(inputs.arguments))
     before = {name: snapshot(subject) for name, subject in subjects.items()}
     watcher = Watcher()
+    watcher.placement.suspect(answer, inputs.arguments)
 
     def watched(*arguments: Any) -> Any:
         with watcher:
@@ -58,4 +59,5 @@ def run_answer(answer: Answer, trial: Trial, trace_lines: bool = False) -> Run:
 
     with traced() if trace_lines else nullcontext(Trace()) as trace:
         result, error = attempt(watched, inputs.arguments)
+    watcher.placement.adopt(result)
     return Run(answer, trial, inputs, before, result, error, watcher, trace)

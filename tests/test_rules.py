@@ -172,6 +172,10 @@ def filled(buffer, x):
     return buffer
 
 
+def keeps_nothing(shape):
+    return torch.from_numpy(np.zeros(shape)) == 1
+
+
 # Each gives the values of x again.
 RIGHT_ON_A_GPU = [
     lambda x: x + torch.zeros(x.shape, dtype=x.dtype, device=x.device),
@@ -189,6 +193,12 @@ RIGHT_ON_A_GPU = [
     lambda x: x + x.new_empty(x.shape).copy_(torch.zeros(x.shape)),
     lambda x: x + torch.zeros(1, dtype=x.dtype, device=torch.device(x.device)),
     under_device_context,
+    lambda x: x + torch.from_numpy(np.zeros(x.shape)).to(x),
+    lambda x: x + torch.Tensor([0]).to(x.device, x.dtype),
+    lambda x: x[torch.LongTensor([0]).new_ones(len(x), dtype=torch.bool)],
+    lambda x: x.clone() if isinstance(x, torch.Tensor) else None,
+    lambda x: torch.vmap(torch.clone)(x) if isinstance(x, torch.Tensor) else None,
+    lambda x: x + torch.zeros_like(x).to_sparse().to_dense() if isinstance(x, torch.Tensor) else None,
 ]
 WRONG_ON_A_GPU = [
     lambda x: x + torch.zeros(x.shape, dtype=x.dtype),
@@ -203,6 +213,10 @@ WRONG_ON_A_GPU = [
     lambda x: x.to("cpu"),
     lambda x: x + torch.zeros_like(x).type(torch.FloatTensor).to(x.dtype),
     lambda x: filled(torch.empty(x.shape, dtype=x.dtype), x),
+    lambda x: x + torch.from_numpy(np.zeros(x.shape)).to(x.dtype),
+    lambda x: x + torch.Tensor([0]).to(x.dtype),
+    lambda x: x + torch.FloatTensor(*x.shape).zero_().to(x.dtype),
+    lambda x: x.masked_fill(keeps_nothing(x.shape), 1),
 ]
 
 

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from autograder.cases import tensors_in
-from autograder.placement import Stray
+from autograder.placement import UNWATCHED, Stray
 from autograder.rules.base import DEVICE, Finding, Rule, tensor_pairs
 from autograder.runs import Run
 from autograder.trials import Trial
@@ -30,10 +30,11 @@ class Device(Rule):
 
     def _finding(self, run: Run, stray: Stray, consequence: str) -> Finding:
         names = [name for name, value in run.named_inputs if isinstance(value, Tensor)]
+        remedy = ".to({}.device)" if stray.call in UNWATCHED else "device={}.device"
         return Finding(
             DEVICE,
             f"The tensor from `{stray.call}` is on the CPU wherever the inputs are. With inputs on a GPU, "
-            f"{consequence}. Take the device from an input: `device={names[0]}.device`.",
+            f"{consequence}. Take the device from an input: `{remedy.format(names[0])}`.",
             run.trial,
             line=stray.line,
             lines=(
