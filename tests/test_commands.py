@@ -1,6 +1,7 @@
-"""`tensor-course start` and `tensor-course check`."""
+"""`tensor-course start` and `tensor-course check`, and what a command says without its extra."""
 
 import codecs
+import sys
 
 import nbformat
 import pytest
@@ -21,6 +22,22 @@ def test_start_adds_what_is_missing_and_touches_no_work(tmp_path):
     assert main(["start", "work", "--no-lab"]) == 0
     assert worked.read_text() == "my work"
     assert nbformat.read(lost, 4) == built("notebooks", CHAPTER)
+
+
+@pytest.mark.parametrize(
+    ("command", "missing", "wanted", "unwanted"),
+    [
+        (["start"], "jupyterlab", '"jupyterlab>=', "nbgrader<"),
+        (["check", "a.ipynb"], "nbclient", '"nbclient>=', "nbgrader<"),
+        (["class", "report", "class", "3"], "nbgrader", '"nbgrader<', "pytest>"),
+    ],
+)
+def test_a_missing_extra_is_explained_without_the_courses_name(command, missing, wanted, unwanted, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, missing, None)
+    assert main(command) == 2
+    python, _, packages = capsys.readouterr().err.splitlines()[-1].partition(" -m pip install ")
+    assert sys.executable in python and wanted in packages
+    assert unwanted not in packages and "tensor-course" not in packages
 
 
 def saved(notebook, path):

@@ -15,6 +15,7 @@ from autograder import exercises
 from autograder.catalog import CHAPTERS, exercises_of
 from autograder.checking import VERDICT_KEY
 from autograder.classroom import reading
+from autograder.classroom.kernels.outputs import verdict_of
 from autograder.errors import UserError
 
 _CHECK_CALL = re.compile(r"""^\s*check\(\s*["']([\w.]+)["']""", re.MULTILINE)
@@ -51,7 +52,7 @@ def verdicts_in(notebook: NotebookNode) -> dict[str, dict[str, Any]]:
     return {
         verdict["exercise"]: {**verdict, "text": output.data["text/plain"]}
         for output in outputs
-        if (verdict := output.get("metadata", {}).get(VERDICT_KEY))
+        if (verdict := verdict_of(output))
     }
 
 

@@ -3,48 +3,41 @@
 import argparse
 import atexit
 import gc
-import importlib.util
+import importlib
 import sys
 from pathlib import Path
 from typing import Any
 
 from autograder.classroom.kernels.limits import Limits
 from autograder.errors import UserError
-
-
-def _require(extra: str, *modules: str) -> None:
-    for module in modules:
-        if importlib.util.find_spec(module) is None:
-            raise UserError(
-                f'This command needs {module}. In the course\'s folder, run: python -m pip install ".[{extra}]"'
-            )
+from course.commands.extras import require
 
 
 def _start(options: argparse.Namespace) -> int:
     from course.commands.start import copy_notebooks, open_lab
 
     if not options.no_lab:
-        _require("lab", "jupyterlab")
+        require("lab", "jupyterlab")
     copy_notebooks(options.folder)
     return 0 if options.no_lab else open_lab(options.folder, options.lab_arguments)
 
 
 def _check(options: argparse.Namespace) -> int:
-    _require("lab", "nbclient", "ipykernel")
+    require("lab", "nbclient", "ipykernel")
     from course.commands.check_notebook import check_notebook
 
     return check_notebook(options.notebook, options.timeout)
 
 
 def _build(options: argparse.Namespace) -> int:
-    _require("dev", "jupytext", "nbgrader")
+    require("dev", "jupytext", "nbgrader")
     from course.commands.build import build
 
     return build(options.chapters, check_only=options.check)
 
 
 def _colab(options: argparse.Namespace) -> int:
-    _require("lab", "nbformat")
+    require("lab", "nbformat")
     from course.commands.colab import export_for_colab
 
     export_for_colab(options.out)
@@ -52,7 +45,7 @@ def _colab(options: argparse.Namespace) -> int:
 
 
 def _class_init(options: argparse.Namespace) -> int:
-    _require("teach", "nbgrader")
+    require("teach", "nbgrader")
     from autograder.classroom.folder import init_class
     from course.locations import bundled
 
@@ -61,7 +54,7 @@ def _class_init(options: argparse.Namespace) -> int:
 
 
 def _class_command(options: argparse.Namespace) -> int:
-    _require("teach", "nbgrader", "psutil")
+    require("teach", "nbgrader", "psutil")
     atexit.register(gc.freeze)  # collecting torch and nbgrader at the exit takes as long as grading five notebooks
     module, function = options.command
     return getattr(importlib.import_module(f"course.commands.{module}"), function)(options)
