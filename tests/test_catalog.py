@@ -1,13 +1,15 @@
 """Every exercise accepts its right answers, and refuses and names its known mistakes."""
 
 import os
+import re
 
 import numpy as np
 import pytest
 import torch
 
 from autograder import exercises, grade
-from autograder.catalog import CHAPTERS, exercises_of
+from autograder.catalog import CHAPTERS, exercises_of, find
+from course.locations import CHECKOUT
 from tests.right_answers import right_answers
 from tests.support.lessons import model_solution
 
@@ -18,8 +20,16 @@ every_exercise = pytest.mark.parametrize(
 )
 
 
-def test_names_are_unique():
+def test_catalog_wide_names_are_unique():
     assert len(set(exercises())) == len(exercises())
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/measurements.md"])
+def test_catalog_wide_counts_in_the_docs_are_true(page):
+    mistakes = sum(len(find(name).mistakes) for name in exercises())
+    text = (CHECKOUT / page).read_text(encoding="utf-8")
+    assert set(re.findall(r"([\d,]+) known mistakes", text)) == {f"{mistakes:,}"}
+    assert set(re.findall(r"([\d,]+) (?:exercises|model solutions)", text)) == {str(len(exercises()))}
 
 
 @every_exercise

@@ -66,6 +66,8 @@ def test_check_reports_each_exercise(tmp_path, capsys):
     text = capsys.readouterr().out
     for words in ("broadcast_shape: passed", "with the width", "outer_difference: not checked", "SyntaxError"):
         assert words in text
+    assert "outer_difference: not checked: its test cell was deleted" in text
+    assert "mul_backward: not checked: its test cell gave no verdict" in text
     assert "The kernel died" in text and "2 of 6 exercises passed." in text
 
 

@@ -75,6 +75,13 @@ def test_each_exercise_states_difficulty_time_and_a_true_example(chapter):
 
 
 @every_chapter
+def test_the_opening_counts_the_exercises(chapter):
+    numbers = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
+    (count,) = re.findall(r"\*About .*? with (\w+) exercises", lesson(chapter).cells[0].source)
+    assert count == numbers[len(exercises_of(chapter)) - 1]
+
+
+@every_chapter
 def test_lesson_imports_only_what_colab_has(chapter):
     notebook = lesson(chapter)
     (setup,) = tagged(notebook, "setup")

@@ -35,10 +35,14 @@ def read_notebook(path: Path) -> NotebookNode:
     return nbformat.v4.new_notebook(cells=cells, metadata={VERDICT_KEY: {"chapter": found.chapter}})
 
 
+def _called_exercises(notebook: NotebookNode) -> set[str]:
+    return {name for cell in notebook.cells for name in _CHECK_CALL.findall(cell.source)}
+
+
 def expected_exercises(notebook: NotebookNode) -> list[str]:
     """The whole chapter's, so that deleting a test cell does not pass it."""
     chapter = notebook.metadata[VERDICT_KEY].get("chapter")
-    called = {name for cell in notebook.cells for name in _CHECK_CALL.findall(cell.source)}
+    called = _called_exercises(notebook)
     for candidate in CHAPTERS:
         names = [exercise.name for exercise in exercises_of(candidate)]
         if candidate == chapter or called.intersection(names):
@@ -90,9 +94,10 @@ def check_notebook(path: Path, timeout: int) -> int:
     if not names:
         raise UserError(f"{path} has none of the course's exercises.")
     troubles = _execute(notebook, path if path.is_dir() else path.resolve().parent, timeout)
-    verdicts = verdicts_in(notebook)
+    verdicts, called = verdicts_in(notebook), _called_exercises(notebook)
     for name in names:
-        status = verdicts[name]["status"] if name in verdicts else "not checked: its test cell is gone or failed"
+        cause = "gave no verdict" if name in called else "was deleted, or this copy is older than the exercise"
+        status = verdicts[name]["status"] if name in verdicts else f"not checked: its test cell {cause}"
         print(f"{name}: {status}")
         if name in verdicts and verdicts[name]["broken"]:
             print(textwrap.indent(verdicts[name]["text"].partition("\n\n")[2], "    "), end="\n\n")

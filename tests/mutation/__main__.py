@@ -50,6 +50,8 @@ def survives(chapter, cell, source, exercise):
 
 
 def main(chapters):
+    if not set(chapters) <= set(CHAPTERS):
+        return f"{__doc__}The chapters are {', '.join(CHAPTERS)}."
     signal.signal(signal.SIGALRM, signal.default_int_handler)
     tally = Counter()
     for chapter in chapters or CHAPTERS:
