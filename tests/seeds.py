@@ -4,6 +4,7 @@ It leaves out the diagnosis, which takes most of a failing check's time. Exits 1
 """
 
 import argparse
+import gc
 import os
 import sys
 from collections import Counter
@@ -46,6 +47,7 @@ def wrong_verdicts(exercise, rights, seeds):
 def _run_task(task):
     chapter, name, seeds = task
     exercise, rights = find(name), right_answers(chapter, name)
+    gc.freeze()  # or the collector walks all of torch again and again
     tally = Counter(right=len(rights) * len(seeds), wrong=len(exercise.mistakes) * len(seeds))
     return tally, list(wrong_verdicts(exercise, rights, seeds))
 
