@@ -78,6 +78,11 @@ TO_MODEL_INPUT = Exercise(
             lambda array: torch.from_numpy(array),
             "Wrapping an array changes nothing about it: the tensor has the array's dtype and its memory.",
         ),
+        Mistake(
+            lambda array: torch.tensor(array, dtype=torch.float64),
+            "The result is always float64, which is what Python's `float` and `.double()` mean. "
+            "Ask for `torch.float32`.",
+        ),
     ),
 )
 
@@ -156,6 +161,10 @@ SCALE_PIXELS = Exercise(
         Mistake(
             lambda images: (images - images.min()) / (images.max() - images.min()),
             "You stretch this input's own range to run from 0 to 1. The scale must be the same for every picture.",
+        ),
+        Mistake(
+            lambda images: images / 255 if images.max() > 1 else images.float(),
+            "A picture with no value above 1 is left as it is. In uint8 that is an almost black one: always divide.",
         ),
     ),
 )
@@ -252,7 +261,7 @@ AS_PARAMETER = Exercise(
     teaches=(GRADIENT, VIEW_OR_COPY),
     gradient=False,
     hints=(
-        "Three things must happen: leave the graph of `x`, leave its memory, and start being tracked.",
+        "Three things must happen: get out of the graph of `x`, get new memory, and start being tracked.",
         "`detach()` does just the first, and `clone()` just the second. The lesson has a table of both.",
         "Chain three calls, and turn tracking on last: a copy of a tracked tensor is not a leaf.",
     ),
@@ -317,6 +326,12 @@ def _grad_of_original(f: Scalar, x: Tensor) -> Tensor | None:
     return x.grad
 
 
+def _grad_of_retained_clone(f: Scalar, x: Tensor) -> Tensor | None:
+    copy = x.clone().requires_grad_()
+    copy.retain_grad()
+    return _backward_through(f, copy)
+
+
 GRADIENT_OF = Exercise(
     "gradient_of",
     oracle=lambda f, x: _backward_through(f, x.detach().clone().requires_grad_()),
@@ -353,6 +368,16 @@ GRADIENT_OF = Exercise(
             _grad_of_original,
             "You return the `.grad` of `x`, which this backward pass never reached. It went to the leaf that you "
             "gave to `f`.",
+        ),
+        Mistake(
+            _grad_of_retained_clone,
+            "The clone of a tracked tensor is still in its graph, so the gradient goes on into the `.grad` of `x`. "
+            "Detach it as well.",
+            calls=("retain_grad",),
+        ),
+        Mistake(
+            lambda f, x: torch.autograd.grad(f(x.requires_grad_()), x)[0],
+            "You turn tracking on for `x` itself, and it stays on for the caller. Work on a fresh leaf.",
         ),
     ),
 )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -50,6 +51,16 @@ def _crop_equal_margins(images: Tensor, height: int, width: int) -> Tensor:
     rows, columns = images.shape[-2:]
     top, left = (rows - height) // 2, (columns - width) // 2
     return images[..., top : rows - top, left : columns - left]
+
+
+def _crop_with_mirrored_stop(images: Tensor, height: int, width: int) -> Tensor:
+    top, left = (images.shape[-2] - height) // 2, (images.shape[-1] - width) // 2
+    return images[..., top:-top, left:-left]
+
+
+def _crop_with_size_as_stop(images: Tensor, height: int, width: int) -> Tensor:
+    top, left = (images.shape[-2] - height) // 2, (images.shape[-1] - width) // 2
+    return images[..., top:height, left:width]
 
 
 def _crop_with_round(images: Tensor, height: int, width: int) -> Tensor:
@@ -107,6 +118,20 @@ CENTER_CROP = Exercise(
             _crop_with_round,
             "`round` takes a half to the nearest even number, so 1.5 goes up. Always round down, with `//`.",
         ),
+        Mistake(
+            _crop_with_mirrored_stop,
+            "A stop of `-top` has two faults: it leaves a row too many when the margin is odd, and `-0` is `0`, "
+            "which leaves none. Count the stop from the start of the crop.",
+        ),
+        Mistake(
+            _crop_with_size_as_stop,
+            "The slices stop at `height` and `width`. A stop is a position, not a length: add the start to it.",
+        ),
+        Mistake(
+            lambda images, height, width: _crop(images, height, width).contiguous(),
+            "`contiguous()` copies whatever has gaps in its storage, as a crop does. Slices alone give a view.",
+            calls=("contiguous",),
+        ),
     ),
 )
 
@@ -156,6 +181,10 @@ TAKE_ROWS = Exercise(
             lambda x, start, stop: x[start:stop, :].clone(),
             "Your index has an entry for a second axis, which a vector lacks. Axes that you leave off are taken whole.",
         ),
+        Mistake(
+            lambda x, start, stop: x[start : stop + 1].clone(),
+            "Row `stop` is included. The last row is `stop - 1`, just where a slice up to `stop` ends.",
+        ),
     ),
 )
 
@@ -183,10 +212,19 @@ def _sharing_cases(draw: Draw) -> Iterator[Case]:
         yield Written(f"{x}\na, b = {pair}")
     yield Written(f"{x}.requires_grad_()\na, b = x[0], x[:, 1]")
     yield Written(f"{x}.requires_grad_()\na, b = x, x * 1")
+    yield Written(f"{x}.long()\na, b = x[0], x[1]", note="An int64 takes 8 bytes.")
+    yield Written(
+        "array = np.arange(6.0)\na, b = torch.from_numpy(array[:3])[2:], torch.from_numpy(array[3:])",
+        note="Two storages lie side by side in memory.",
+    )
 
 
 def _root(tensor: Tensor) -> Tensor:
     return tensor if tensor._base is None else tensor._base
+
+
+def _overlap(a: Tensor, b: Tensor) -> bool:
+    return np.shares_memory(a.detach().numpy(), b.detach().numpy())
 
 
 SHARES_STORAGE = Exercise(
@@ -214,6 +252,19 @@ SHARES_STORAGE = Exercise(
         Mistake(
             lambda a, b: _root(a) is _root(b),
             "`_base` is autograd's bookkeeping, and misses some sharing, such as `detach()`. Ask the storage.",
+        ),
+        Mistake(
+            _overlap,
+            "You ask whether the two have an element in common. Two rows of one matrix have none, and share a storage.",
+        ),
+        Mistake(
+            lambda a, b: abs(a.data_ptr() - b.data_ptr()) < a.untyped_storage().nbytes(),
+            "You ask whether the addresses are close, but separate storages can be neighbours. Compare where the "
+            "storages start.",
+        ),
+        Mistake(
+            lambda a, b: a.data_ptr() - 4 * a.storage_offset() == b.data_ptr() - 4 * b.storage_offset(),
+            "You take an element to be 4 bytes, which depends on its dtype. The storage can tell you its own address.",
         ),
     ),
 )
@@ -261,7 +312,8 @@ CLAMP_COLUMNS = Exercise(
     "clamp_columns_",
     oracle=_clamp_each,
     cases=_box_cases,
-    rules=(InPlace(), NoLoop(lambda draw, n: Case(draw.normal(n, n + 2), [0, 2], -0.5, 0.5))),
+    # Only the rows grow: a loop over `columns` is allowed, and one over all the column numbers is no worse.
+    rules=(InPlace(), NoLoop(lambda draw, n: Case(draw.normal(n, 4), [0, 2], -0.5, 0.5))),
     teaches=(VIEW_OR_COPY,),
     gradient=False,
     hints=(
@@ -272,8 +324,8 @@ CLAMP_COLUMNS = Exercise(
     mistakes=(
         Mistake(
             _clamp_a_copy,
-            "`boxes` has not changed at all. Indexing with a list makes a copy, so you clamp a temporary that "
-            "is then thrown away. Assign the clamped values back.",
+            "`boxes` has not changed at all. Indexing with a list makes a copy, and so does `clamp` with no "
+            "underscore, so the clamped values are thrown away. Assign them back.",
         ),
         Mistake(
             lambda boxes, columns, low, high: boxes[:, columns].clamp_(low, high),
@@ -302,6 +354,7 @@ def _label_cases(draw: Draw) -> Iterator[Case]:
     yield Case(torch.tensor([4, 0, 100]), 1, note="No label is ignored.")
     yield Case(torch.tensor([IGNORED] * 3), 0, note="Every label is ignored.")
     yield Case(torch.tensor([-1, IGNORED, 3, -101]), 5, note="Only -100 means ignored.")
+    yield Case(torch.tensor([2**24 + 1, IGNORED, 1, 2]), 0, note="One label is too large for float32 to hold.")
     yield Case(labels(2, 3), -1)
     yield Case(labels(3, 1, 4), 0)
     yield Case(labels(*draw.sizes(3)), draw.integer(1, 200))
@@ -348,6 +401,14 @@ REPLACE_IGNORED = Exercise(
         ),
         Mistake(
             lambda labels, fill: labels.masked_fill(labels == IGNORED, 0), "You always put 0 in, whatever `fill` is."
+        ),
+        Mistake(
+            lambda labels, fill: _replace_in_place(labels, fill).clone(),
+            "The result is new, but you write into the caller's `labels` before you copy. Copy first.",
+        ),
+        Mistake(
+            lambda labels, fill: labels.float().masked_fill(labels == IGNORED, fill).long(),
+            "The labels pass through float32, which rounds whole numbers above 16,777,216. Keep them in int64.",
         ),
     ),
 )

@@ -98,6 +98,8 @@ def _index_cases(draw: Draw) -> Iterator[Case]:
     yield Case((2, 1), (1, 3), 5)
     yield Case((2, 3), (0, 1), 2)
     yield Case((0, 0), (6, 2), 7)
+    yield Case((2, 2), (5, 1), 3, note="Two indices are equal.")
+    yield Case((1, 3), (2, 2), 1, note="Two strides are equal, as in overlapping windows.")
     for rank in (3, 4, 5):
         yield Case(tuple(draw.sizes(rank)), tuple(draw.integer(0, 30) for _ in range(rank)), draw.integer(1, 9))
 
@@ -129,6 +131,11 @@ STORAGE_INDEX = Exercise(
             lambda index, strides, offset: offset + index[0] * strides[0] + index[1] * strides[1],
             "You take exactly two axes. There may be any number, or none.",
         ),
+        Mistake(
+            lambda index, strides, offset: offset + sum(i * strides[index.index(i)] for i in index),
+            "You find an index's axis by its value, so equal indices all get the first one's stride. Pair them "
+            "with the strides by position.",
+        ),
     ),
 )
 
@@ -152,6 +159,9 @@ def _layout_cases(draw: Draw) -> Iterator[Case]:
     yield Case((2, 1, 3), (7, 7, 1))
     yield Case((2, 3, 4), (12, 4, 1))
     yield Case((2, 3, 4), (16, 4, 1))
+    yield Case((2, 4, 3), (12, 1, 4), note="The last two axes are transposed.")
+    yield Case((2, 2, 3), (6, 0, 1), note="Only the middle stride differs from a new tensor's.")
+    yield Case((2, 3), (3, 2), note="Only the last stride differs from a new tensor's.")
     for _ in range(24):
         yield Case(*_random_layout(draw, draw.integer(3, 5)))
 
@@ -163,6 +173,10 @@ def _in_falling_order(shape: Sizes, strides: Sizes) -> bool:
 def _each_spans_the_next(shape: Sizes, strides: Sizes) -> bool:
     spans = (*map(operator.mul, shape[1:], strides[1:]), 1)
     return all(size == 1 or stride == span for size, stride, span in zip(shape, strides, spans, strict=False))
+
+
+def _first_step_fits(shape: Sizes, strides: Sizes) -> bool:
+    return next((a == b for n, a, b in zip(shape, strides, _row_major(shape), strict=True) if n > 1), True)
 
 
 IS_ROW_MAJOR = Exercise(
@@ -197,6 +211,11 @@ IS_ROW_MAJOR = Exercise(
             _each_spans_the_next,
             "You work each stride out from the actual stride of the next axis. If that axis has size 1, its "
             "stride can be anything: go by the sizes alone.",
+        ),
+        Mistake(
+            _first_step_fits,
+            "The first axis that you compare decides the answer. One misfit is enough for `False`, but `True` must "
+            "wait until every axis has been seen.",
         ),
     ),
 )
@@ -388,6 +407,14 @@ MERGES_FOR_FREE = Exercise(
         Mistake(
             lambda shape, strides, dim: 1 in shape or strides[dim] == shape[dim + 1] * strides[dim + 1],
             "An axis of size 1 anywhere makes you say yes. Only the two merged axes count.",
+        ),
+        Mistake(
+            lambda shape, strides, dim: 1 in shape[dim : dim + 2] or strides[dim] // shape[dim + 1] == strides[dim + 1],
+            "`//` drops the remainder, so a small gap between the rows goes unseen. Multiply instead.",
+        ),
+        Mistake(
+            lambda shape, strides, dim: 1 in shape[:2] or strides[0] == shape[1] * strides[1],
+            "You always look at the first two axes, whatever `dim` is.",
         ),
     ),
 )

@@ -100,7 +100,7 @@ def _image_cases(draw: Draw) -> Iterator[Case]:
     yield Case(mean.view(1, 2, 1, 1) + 4 * draw.small(1, 2, 2, 1), mean, std, note=same_size.format("rows"))
     yield case(2, 1, 2, 3, note="A grey image has one channel.")
     yield case(2, 2, 2, 2)
-    yield case(1, 3, 2, 4, scale=1e-6, note="The spread is tiny, so anything added to `std` shows.")
+    yield case(1, 3, 2, 4, scale=1e-10, note="The spread is tiny, so anything added to `std` shows.")
     yield case(*draw.sizes(4))
 
 
@@ -110,6 +110,10 @@ def _along(tensor: Tensor, axis: int) -> Tensor:
 
 def _wrong_axis(mean_axis: int, std_axis: int) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
     return lambda images, mean, std: (images - _along(mean, mean_axis)) / _along(std, std_axis)
+
+
+def _with_epsilon(epsilon: float) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
+    return lambda images, mean, std: (images - _along(mean, 1)) / (_along(std, 1) + epsilon)
 
 
 _WHY_WIDTH = (
@@ -149,9 +153,17 @@ NORMALIZE_CHANNELS = Exercise(
             lambda images, mean, std: images - _along(mean, 1) / _along(std, 1),
             "Only the mean is divided by `std`. Division binds tighter than subtraction: use brackets.",
         ),
+        *(
+            Mistake(
+                _with_epsilon(epsilon),
+                "A small number is added to `std`. That changes the result when the spread is small.",
+            )
+            for epsilon in (1e-5, 1e-6, 1e-7, 1e-8)
+        ),
         Mistake(
-            lambda images, mean, std: (images - _along(mean, 1)) / (_along(std, 1) + 1e-5),
-            "A small number is added to `std`. It changes the result, most of all when the spread is small.",
+            lambda images, mean, std: (images - _along(mean, 1)) / _along(std, 1).clamp(min=1e-8),
+            "`std` is kept above a floor. That changes the result when the spread is small, and `std` is never 0.",
+            calls=("clamp", "clamp_min", "clip", "maximum"),
         ),
         Mistake(
             lambda images, mean, std: images.sub_(_along(mean, 1)).div_(_along(std, 1)),
@@ -392,6 +404,11 @@ UNBROADCAST = Exercise(
             _sum_leading_by_old_numbers,
             "You sum over axis 0, then axis 1, and so on. But each sum renumbers the axes, so the next leading "
             "one is axis 0 again.",
+        ),
+        Mistake(
+            lambda grad, shape: _sum_leading(_sum_ones(grad, shape), shape),
+            "You use the axis numbers of `shape` on `grad` while that still has its extra leading axes, so the wrong "
+            "axes are summed. The two shapes line up from the right.",
         ),
     ),
 )

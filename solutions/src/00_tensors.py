@@ -336,7 +336,8 @@ print("float32 files:", load_batches(np.float32))
 # With float64 files, `.float()` made a copy, by luck. With float32 it has nothing to do, so all three batches are the one buffer, which holds whatever was read last. The model trains on the last batch three times.
 #
 # </details>
-#
+
+# %% [markdown]
 # The way back is `.numpy()`, which shares memory too. You need it for libraries that want an array. To look at a tensor, just print it; to get a Python number or list, use `.item()` or `.tolist()`.
 
 # %%
@@ -476,7 +477,7 @@ predict("w.detach()", view_or_copy=...)
 # | `w.clone()` | its own | still in it |
 # | `w.detach()` | shared with `w` | out of it |
 #
-# NumPy can follow neither a graph nor a GPU, so the way out that always works is `.detach().cpu().numpy()`.
+# NumPy can follow neither a graph nor a GPU, so the usual way out is `.detach().cpu().numpy()`.
 
 # %%
 with expect_error():
@@ -494,7 +495,7 @@ with torch.no_grad():
 w
 
 # %% [markdown]
-# > **The rule.** `backward()` adds to the `.grad` of every tracked leaf. `clone()` leaves the memory, `detach()` leaves the graph, and neither does the other's job.
+# > **The rule.** `backward()` adds to the `.grad` of every tracked leaf. `clone()` gives new memory, `detach()` cuts the graph, and neither does the other's job.
 #
 # ### Exercise: `as_parameter`
 #

@@ -27,7 +27,7 @@ from course.pictures.views import explore_slice
 # %% [markdown]
 # ## 1. Integers and slices
 #
-# In this matrix every value spells out its own position, counting from 1: 23 is in the second row and the third column. You will always be able to see where a number came from.
+# In this matrix every value spells out its own position. Counting from 1, the value 23 is in the second row and the third column. You will always be able to see where a number came from.
 
 # %%
 x = torch.tensor([[11, 12, 13, 14],
@@ -320,7 +320,7 @@ draw(by_slice=by_slice, by_list=by_list)
 #
 # **●●○ medium · 7 minutes**
 #
-# Do what the detector meant to do. `t.clamp(low, high)` returns `t` with its values limited to that range. `boxes` is `[N, C]`, and `columns` is a list of one or more column numbers, in any order and perhaps repeated. Clamp just those columns **in place**, and return `boxes` **itself**. Gradients are not graded.
+# Do what the detector meant to do. `t.clamp(low, high)` returns `t` with its values limited to that range. `boxes` is `[N, C]`, and `columns` is a list of one or more column numbers, in any order and perhaps repeated. Clamp just those columns **in place**, and return `boxes` **itself**. `boxes` may be part of a graph, but its gradient is not graded.
 #
 # ```python
 # >>> boxes = torch.tensor([[-3.0, -2.0, 14.0, 12.0]])

@@ -368,7 +368,8 @@ draw(plain=clear_some_(x.clone()), transposed=clear_some_(x.clone().t()))
 # On the transpose `reshape` had to copy, so the zeros went into a temporary. With `view(-1)` the same call would have raised an error. Use `view` when you rely on sharing, `clone` when you rely on not sharing, and `reshape` when you only read.
 #
 # </details>
-#
+
+# %% [markdown]
 # Is `contiguous()` a way to get a copy that you can safely edit?
 
 # %%

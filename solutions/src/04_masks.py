@@ -445,7 +445,7 @@ check("attention_mask", attention_mask)
 # %% [markdown]
 # ## 6. The branch not taken
 #
-# Selecting kept NaN out of our results. Does it keep it out of the gradients? We want a speed, 12 divided by a time, and 0 where the time is 0. The values come out well:
+# With `where`, no NaN reaches our results. Can one still reach the gradients? We want a speed, 12 divided by a time, and 0 where the time is 0. The values come out well:
 
 # %%
 times = torch.tensor([2.0, 0.0], requires_grad=True)

@@ -26,6 +26,12 @@ def clamp_by_mask_(boxes, columns, low, high):
     return boxes.copy_(torch.where(chosen, boxes.clip(low, high), boxes))
 
 
+def clamp_by_listed_mask_(boxes, columns, low, high):
+    chosen = [column in columns for column in range(boxes.shape[1])]
+    boxes[:, chosen] = boxes[:, chosen].clamp(low, high)
+    return boxes
+
+
 def replace_in_clone(labels, fill):
     result = labels.clone()
     result[result == -100] = fill
@@ -76,6 +82,7 @@ ANSWERS = {
     "clamp_columns_": [
         clamp_each_column_,
         clamp_by_mask_,
+        clamp_by_listed_mask_,
         clamp_through_transpose_,
     ],
     "replace_ignored": [

@@ -28,6 +28,7 @@ def _score_cases(draw: Draw) -> Iterator[Case]:
     yield Case(floats([1, 1, 2]), first_two)
     yield Case(floats([1, 2, 1000]), first_two, note="The largest score is masked.")
     yield Case(floats([-1e32, -2e32, 0]), first_two, note="The kept scores are hugely negative.")
+    yield Case(floats([-1.2e38, -1.5e38, 0]), first_two, note="The kept scores are near the end of float32's range.")
     yield poisoned(draw.small(4), bits("1010")[0])
     yield Case(floats([[1, 2], [4, 3]]), bits("11", "00"), note="One row keeps nothing.")
     yield Case(
@@ -84,6 +85,10 @@ _UNIFORM = (
     "In a row that keeps nothing, every score gets the same finite fill, so the weights come out equal and the row "
     "attends to masked places. Set those weights to 0 afterwards."
 )
+_FINITE_FILL = (
+    "The fill is a finite number such as -1e9. Kept scores may lie below it, and then the masked places take all "
+    "the weight."
+)
 _ADDED = (
     "The mask is added to the scores. A NaN or an infinity in a masked place survives addition, and so does the NaN "
     "gradient of an empty row. Replace the masked scores, with `masked_fill` or `where`."
@@ -115,11 +120,8 @@ MASKED_SOFTMAX = Exercise(
         ),
         Mistake(lambda scores, mask: _filled(scores, mask, -1e9), _UNIFORM),
         Mistake(lambda scores, mask: _filled(scores, mask, torch.finfo(scores.dtype).min), _UNIFORM),
-        Mistake(
-            lambda scores, mask: _filled(scores, mask, -1e9) * mask,
-            "The fill is a finite number such as -1e9. Kept scores may lie below it, and then the masked places "
-            "take all the weight.",
-        ),
+        Mistake(lambda scores, mask: _filled(scores, mask, -1e9) * mask, _FINITE_FILL),
+        Mistake(lambda scores, mask: _filled(scores, mask, -1e38) * mask, _FINITE_FILL),
         Mistake(
             lambda scores, mask: (scores * mask).softmax(-1),
             "Multiplying makes a masked score 0, which is an ordinary score: `exp(0)` is 1.",
@@ -180,6 +182,10 @@ def _with_floor(floor: float) -> Callable[[Tensor], Tensor]:
     return lambda x: x.clamp(min=floor).sqrt()
 
 
+_UNSAFE_INPUT = (
+    "`sqrt` still meets zeros or negative values, where its slope is infinite or NaN. Going back, that slope is "
+    "multiplied by 0, which gives NaN. Make its input safe first, with `where`."
+)
 _FLOOR = (
     "Values below some epsilon are raised to it, so the result there is the root of that epsilon. A tiny `x` must "
     "get its own root, and the rest exactly 0."
@@ -200,10 +206,12 @@ SAFE_SQRT = Exercise(
         "put 0 in those places.",
     ),
     mistakes=(
+        Mistake(lambda x: torch.where(x > 0, x.sqrt(), 0), _UNSAFE_INPUT),
+        Mistake(lambda x: torch.where(x > 0, x.abs().sqrt(), 0), _UNSAFE_INPUT),
         Mistake(
-            lambda x: torch.where(x > 0, x.sqrt(), 0),
-            "`sqrt` still meets zeros or negative values, where its slope is infinite or NaN. Going back, that slope "
-            "is multiplied by 0, which gives NaN. Make its input safe first, with `where`.",
+            lambda x: x.sqrt().nan_to_num(),
+            "The NaN is removed from the result, but `sqrt` has met the zeros and negative values, where its slope "
+            "is infinite or NaN. Make its input safe first, with `where`.",
         ),
         Mistake(
             lambda x: torch.where(x >= 0, x, 0).sqrt(),

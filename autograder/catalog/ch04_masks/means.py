@@ -21,9 +21,13 @@ _NEW_ZERO = (
     "With nothing kept you return a new tensor of zeros. That is outside the graph, so `backward()` would raise. "
     "Guard the denominator, and the same line serves every case."
 )
+_NEW_LEAF = (
+    "With nothing kept you return a new zero that requires gradients. It is a leaf of its own, so the input gets "
+    "no gradient, not even 0. Guard the denominator, and the same line serves every case."
+)
 _FLOAT_COUNT = (
-    "The count becomes float32, by `float()` or by an added epsilon, and promotes a half-precision result. "
-    "An integer count, clamped to at least 1, leaves the dtype alone."
+    "A count or a weight becomes float32 (by `float()`, an added epsilon or a division of integers), and promotes a "
+    "half-precision result. Dividing the data by an integer count, clamped to at least 1, leaves its dtype alone."
 )
 _IN_PLACE = "The zeros are written into the caller's tensor. `masked_fill`, with no underscore, returns a new one."
 
@@ -118,6 +122,10 @@ MASKED_MEAN = Exercise(
             "Keep the count away from 0.",
         ),
         Mistake(_mean_or_new_zeros, _NEW_ZERO),
+        Mistake(
+            lambda x, mask, dim: _kept(x, mask).sum(-1) / _count(x, mask, -1),
+            "The mean is always over the last axis, whatever `dim` is.",
+        ),
     ),
 )
 
@@ -193,6 +201,14 @@ TOKEN_MEAN = Exercise(
         ),
         Mistake(lambda loss, mask: loss[mask].sum() / (mask.sum() + 1e-8), _FLOAT_COUNT),
         Mistake(lambda loss, mask: _by_token(loss.masked_fill_(~mask, 0), mask), _IN_PLACE),
+        Mistake(
+            lambda loss, mask: _by_token(loss, mask) if mask.any() else loss.new_zeros((), requires_grad=True),
+            _NEW_LEAF,
+        ),
+        Mistake(
+            lambda loss, mask: _kept(loss, mask).sum() / len(loss),
+            "The total is divided by the number of sequences, so it grows with their lengths. Count the kept tokens.",
+        ),
     ),
 )
 
@@ -249,5 +265,13 @@ SEQUENCE_MEAN = Exercise(
         ),
         Mistake(lambda loss, mask: _row_means(loss, mask).sum() / (mask.any(1).sum() + 1e-8), _FLOAT_COUNT),
         Mistake(lambda loss, mask: _by_sequence(loss, mask) if mask.any() else loss.new_zeros(()), _NEW_ZERO),
+        Mistake(
+            lambda loss, mask: _by_sequence(loss, mask) if mask.any() else loss.new_zeros((), requires_grad=True),
+            _NEW_LEAF,
+        ),
+        Mistake(
+            lambda loss, mask: _by_token(_row_means(loss, mask), mask.all(1)),
+            "A sequence counts only if all its places are kept. One kept token is enough, so ask `any`.",
+        ),
     ),
 )
