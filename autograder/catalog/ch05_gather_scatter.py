@@ -64,6 +64,16 @@ def _label_by_brackets(logits: Tensor, labels: Tensor) -> Tensor:
     return rows[torch.arange(len(rows), device=rows.device), labels.flatten()].view(labels.shape)
 
 
+def _picked_from_a_view(logits: Tensor, labels: Tensor) -> Tensor:
+    return _picked_from(lambda x: x.view(-1, x.shape[-1]).log_softmax(-1).view(x.shape))(logits, labels)
+
+
+def _squeezed_before_the_mask(logits: Tensor, labels: Tensor) -> Tensor:
+    return _pick(logits.log_softmax(-1), labels).squeeze().masked_fill(labels == IGNORED, 0)
+
+
+_BARE_SQUEEZE = "A bare `squeeze()` drops every axis of size 1, a batch of one included. Name the axis."
+
 LABEL_LOG_PROBS = Exercise(
     "label_log_probs",
     oracle=lambda logits, labels: -F.cross_entropy(logits.movedim(-1, 1), labels, reduction="none"),
@@ -131,11 +141,21 @@ LABEL_LOG_PROBS = Exercise(
         ),
         Mistake(
             lambda logits, labels: _picked_from(lambda x: x.log_softmax(-1))(logits, labels).squeeze(),
-            "A bare `squeeze()` drops every axis of size 1, a batch of one included. Name the axis.",
+            _BARE_SQUEEZE,
         ),
+        Mistake(_squeezed_before_the_mask, _BARE_SQUEEZE),
         Mistake(
             _overwrite_labels,
             "You replace -100 in the caller's labels, so a loss computed after this call would train on the padding.",
+        ),
+        Mistake(
+            _picked_from_a_view,
+            "`view` cannot merge the axes of a slice or a transpose. Use `reshape`, or keep all three axes.",
+        ),
+        Mistake(
+            _picked_from(lambda x: (x.softmax(-1) + 1e-9).log()),
+            "An epsilon keeps the log finite, but wrong: every very unlikely label gets the log of that epsilon. "
+            "`log_softmax` needs none.",
         ),
     ),
 )
@@ -169,6 +189,12 @@ def _gather_cases(draw: Draw) -> Iterator[Case]:
 def _zeros_to_the_largest(grad_out: Tensor, index: Tensor, dim: int, input_shape: Sizes) -> Tensor:
     shape = list(input_shape)
     shape[dim] = int(index.max()) + 1
+    return grad_out.new_zeros(shape).scatter_add(dim, index, grad_out)
+
+
+def _zeros_as_wide_as_the_index(grad_out: Tensor, index: Tensor, dim: int, input_shape: Sizes) -> Tensor:
+    shape = list(index.shape)
+    shape[dim] = input_shape[dim]
     return grad_out.new_zeros(shape).scatter_add(dim, index, grad_out)
 
 
@@ -220,6 +246,11 @@ GATHER_BACKWARD = Exercise(
         Mistake(
             lambda grad_out, index, dim, input_shape: torch.zeros(input_shape).scatter_add(dim, index, grad_out),
             "`torch.zeros` is float32 and on the CPU unless you say otherwise. Take both from `grad_out`.",
+        ),
+        Mistake(
+            _zeros_as_wide_as_the_index,
+            "Only the size along `dim` comes from `input_shape`. The index may be short on the other axes too, and "
+            "what it left out needs a 0.",
         ),
     ),
 )
@@ -339,6 +370,12 @@ def _segment_cases(draw: Draw) -> Iterator[Case]:
     yield Case(draw.normal(13, width), draw.ids(13, below=count + 1), count + 2)
 
 
+def _mean_cases(draw: Draw) -> Iterator[Case]:
+    yield from _segment_cases(draw)
+    zeros = _floats([[6, 0], [0, 0], [3, 4], [-3, 2]])
+    yield Case(zeros, torch.tensor([0, 0, 1, 1]), 2, note="Some values are 0, and one sum is.")
+
+
 def _maximum_cases(draw: Draw) -> Iterator[Case]:
     yield from _segment_cases(draw)
     level = _floats([[0, 5], [-3, 5], [-1, -2], [-1, 0]])
@@ -366,8 +403,9 @@ def _sizes(ids: Tensor, num_segments: int) -> Tensor:
     return _count(ids, num_segments)[:, None]
 
 
-def _segment_mistakes(right: BySegment, by_table: BySegment, by_loop: BySegment) -> tuple[Mistake, ...]:
+def _segment_mistakes(reduce: str, by_table: BySegment, by_loop: BySegment) -> tuple[Mistake, ...]:
     """What goes wrong in the same way, whatever the reduction."""
+    right = partial(_reduced, reduce)
     return (
         Mistake(
             lambda values, ids, num_segments: F.pad(right(values[:, :1], ids, num_segments), (0, values.shape[1] - 1)),
@@ -384,6 +422,18 @@ def _segment_mistakes(right: BySegment, by_table: BySegment, by_loop: BySegment)
             lambda values, ids, num_segments: right(values, ids, int(ids.max()) + 1),
             "The result stops at the largest id. It has `num_segments` rows, even if the last ones are empty.",
         ),
+        Mistake(
+            lambda values, ids, num_segments: torch.zeros(num_segments, values.shape[1]).scatter_reduce(
+                0, ids[:, None].expand_as(values), values, reduce, include_self=False
+            ),
+            _BARE_ZEROS,
+            calls=("zeros",),
+        ),
+        Mistake(
+            lambda values, ids, num_segments: values.new_zeros(num_segments, values.shape[1]),
+            "The result is all zeros. A scatter or `index_add` returns a new tensor; only the forms that end in `_` "
+            "write to the old one.",
+        ),
         Mistake(by_table, _TABLE),
         Mistake(by_loop, _LOOP),
     )
@@ -393,6 +443,7 @@ _TABLE = (
     "You build a table with an entry for every pair, as `one_hot` or a broadcast `==` does, and nearly all of it "
     "says no. Send each item straight to its own segment."
 )
+_BARE_ZEROS = "`torch.zeros` is float32 and on the CPU unless you say otherwise. Take both from `values`."
 _LOOP = "You go through the data in a Python loop. One scatter serves all the segments at once."
 
 SEGMENT_SUM = Exercise(
@@ -417,17 +468,17 @@ SEGMENT_SUM = Exercise(
         ),
         Mistake(
             lambda values, ids, num_segments: torch.zeros(num_segments, values.shape[1]).index_add(0, ids, values),
-            "`torch.zeros` is float32 and on the CPU unless you say otherwise. Take both from `values`.",
+            _BARE_ZEROS,
             calls=("zeros",),
         ),
-        *_segment_mistakes(_sums, _sums_by_table, partial(_each_segment, torch.sum)),
+        *_segment_mistakes("sum", _sums_by_table, partial(_each_segment, torch.sum)),
     ),
 )
 
 SEGMENT_MEAN = Exercise(
     "segment_mean",
     oracle=lambda values, ids, num_segments: _each_segment(torch.mean, values, ids, num_segments),
-    cases=_segment_cases,
+    cases=_mean_cases,
     rules=_segment_rules(LARGE_WIDTH),
     teaches=(NO_LOOP, MEMORY),
     hints=(
@@ -459,13 +510,26 @@ SEGMENT_MEAN = Exercise(
         ),
         Mistake(
             lambda values, ids, num_segments: _sums(values, ids, num_segments) / (_sizes(ids, num_segments) + 1e-8),
-            "The count becomes float32, by `float()` or by an added epsilon, and promotes a half-precision result. "
-            "An integer count, clamped to at least 1, leaves the dtype alone.",
+            "The count becomes float32, by `float()`, an added epsilon or `1 / count`, and promotes a half-precision "
+            "result. Dividing by an integer count, clamped to at least 1, leaves the dtype alone.",
         ),
         *_segment_mistakes(
-            _means,
+            "mean",
             lambda values, ids, n: _sums_by_table(values, ids, n) / _sizes(ids, n).clamp(min=1),
             partial(_each_segment, torch.mean),
+        ),
+        Mistake(
+            lambda values, ids, num_segments: (
+                _sums(values, ids, num_segments) / _sums((values != 0).long(), ids, num_segments).clamp(min=1)
+            ),
+            "A value of 0 is left out of the count. It is a member like any other, so count the ids.",
+        ),
+        Mistake(
+            lambda values, ids, num_segments: (
+                _sums(values, ids, num_segments) / _sizes(ids, int(ids.max()) + 1).clamp(min=1)
+            ),
+            "The counts stop at the largest id, as those of `bincount` do without `minlength`. The last segments may "
+            "be empty.",
         ),
     ),
 )
@@ -499,8 +563,8 @@ SEGMENT_MAX = Exercise(
     mistakes=(
         Mistake(
             partial(_maxima, joins=True),
-            "No result is below 0. The zeros that you start from take part in the maximum, and beat every "
-            "negative value.",
+            "No result is below 0. A 0 that you start from, or clamp to, takes part in every maximum, and beats "
+            "every negative value.",
         ),
         Mistake(
             partial(_maxima, start=-torch.inf),
@@ -525,7 +589,13 @@ SEGMENT_MAX = Exercise(
             "instead, with `masked_fill` or `where`.",
         ),
         Mistake(partial(_reduced, "amin"), "These are the smallest values of each segment."),
-        *_segment_mistakes(_maxima, _maxima_by_table, partial(_each_segment, torch.amax)),
+        *_segment_mistakes("amax", _maxima_by_table, partial(_each_segment, torch.amax)),
+        Mistake(
+            lambda values, ids, num_segments: (
+                _maxima(values, ids, num_segments, -torch.inf) * (_sizes(ids, num_segments) > 0)
+            ),
+            "An empty segment is NaN, which is what `-inf` times 0 gives. Replace it, with `masked_fill` or `where`.",
+        ),
     ),
 )
 
@@ -605,6 +675,10 @@ SEGMENT_SOFTMAX = Exercise(
         ),
         Mistake(_shifted_by(_own_maximum, _sums_by_table), _TABLE),
         Mistake(_softmax_each, _LOOP),
+        Mistake(
+            lambda scores, ids, num_segments: _shifted_by(_own_maximum)(scores, ids, num_segments).squeeze(),
+            _BARE_SQUEEZE,
+        ),
     ),
 )
 

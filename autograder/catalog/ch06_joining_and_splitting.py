@@ -258,6 +258,11 @@ EVEN_SHARDS = Exercise(
             lambda x, count: [shard.clone() for shard in x.split(_shard_sizes(x, count))],
             "The shards are copied, by `clone()` or by a list or tensor index. Slices and `split` give views.",
         ),
+        Mistake(
+            lambda x, count: [shard.contiguous() for shard in x.split(_shard_sizes(x, count))],
+            "`contiguous()` copies the shards of a slice or a transpose. A view may have any strides.",
+            calls=("contiguous",),
+        ),
     ),
 )
 
@@ -313,7 +318,8 @@ CAT_BACKWARD = Exercise(
         ),
         Mistake(
             lambda grad_out, sizes, dim: grad_out.tensor_split(sizes, dim),
-            "`tensor_split` reads a list as the positions of the cuts. It is `split` that reads it as sizes.",
+            "There is one piece too many. `tensor_split` reads a list as the positions of the cuts, and needs one cut "
+            "fewer than there are pieces. It is `split` that reads a list as sizes.",
         ),
         Mistake(
             lambda grad_out, sizes, dim: [torch.ones_like(piece) for piece in grad_out.split(sizes, dim)],
@@ -331,6 +337,10 @@ CAT_BACKWARD = Exercise(
         Mistake(
             _cut_after_whole_axes,
             "A negative `dim` cuts axis 0: repeating `:` a negative number of times gives none. Add `ndim` first.",
+        ),
+        Mistake(
+            lambda grad_out, sizes, dim: grad_out.split([size for size in sizes if size], dim),
+            "A piece of size 0 is left out. It gets an empty gradient, so that the others keep their places.",
         ),
     ),
 )
@@ -394,6 +404,10 @@ INTERLEAVE = Exercise(
         ),
         Mistake(_interleave_in_default_buffer, _DEFAULT_BUFFER),
         Mistake(_alternate_rows, "You go through the rows in Python. One join, or two assignments, move them all."),
+        Mistake(
+            lambda a, b: torch.stack([a, b], 1).reshape(-1, a.shape[-1]),
+            "Your last step makes a matrix, whatever `a` is. Merge the first two axes, and keep the rest as they are.",
+        ),
     ),
 )
 

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from itertools import takewhile
 
 import torch
 import torch.nn.functional as F
@@ -184,6 +185,10 @@ MERGE_HEADS = Exercise(
         ),
         Mistake(lambda x: x.transpose(1, 2), "The heads have moved, but `H` and `D` are still two axes. Merge them."),
         Mistake(lambda x: x.flatten(2), "You merge `T` with `D`. It is `H` and `D` that belong together."),
+        Mistake(
+            lambda x: x.transpose(1, 2).flatten(1, 2),
+            "The heads have moved, but you merge `H` with `T`. It is `H` and `D` that belong together.",
+        ),
     ),
 )
 
@@ -279,6 +284,16 @@ PATCHIFY = Exercise(
             lambda images, size: _patch_by_patch(images, size).unflatten(2, (-1, size, size)),
             "The patches are right, but each is still a little image. Merge its three axes into one.",
         ),
+        Mistake(
+            lambda images, size: F.unfold(images, size, stride=size).reshape(
+                len(images), -1, images.shape[1] * size**2
+            ),
+            "Each patch is a column, as `F.unfold` gives it, and a reshape cannot make it a row. Swap the two axes.",
+        ),
+        Mistake(
+            lambda images, size: _patch_by_patch(images.reshape(images.mT.shape), size),
+            "The height and the width are mixed up when you split them, which only a square image forgives.",
+        ),
     ),
 )
 
@@ -323,7 +338,7 @@ SHARE_ACROSS_BATCH = Exercise(
         ),
         Mistake(
             lambda x, batch_size: x.expand(batch_size, *x.shape).clone(),
-            "You make the view, and then copy it. Leave the copy to a caller who wants to write.",
+            "You make a copy, before or after you stretch. Leave that to a caller who wants to write.",
             calls=("clone", "contiguous"),
         ),
         Mistake(
@@ -343,6 +358,10 @@ SHARE_ACROSS_BATCH = Exercise(
         Mistake(
             lambda x, batch_size: x.detach().expand(batch_size, *x.shape),
             "The view is detached, so a parameter that is shared in this way would never learn.",
+        ),
+        Mistake(
+            lambda x, batch_size: x.expand(batch_size, -1),
+            "Your sizes fit a vector only. `x` may have any number of axes, so build the sizes from `x.shape`.",
         ),
     ),
 )
@@ -429,6 +448,10 @@ def _sizes_fit(shape: Sequence[int], expected: Expected, same: Callable[[int, in
 
 def _fits(shape: Sequence[int], expected: Expected, same: Callable[[int, int], bool] = operator.eq) -> bool:
     return len(shape) == len(expected) and _sizes_fit(shape, expected, same)
+
+
+def _fits_up_to_a_wildcard(shape: Sequence[int], expected: Expected) -> bool:
+    return len(shape) == len(expected) and _sizes_fit(shape, list(takewhile(lambda size: size is not None, expected)))
 
 
 def _checker(
@@ -526,6 +549,15 @@ CHECK_SHAPE = Exercise(
             "One `None` switches off the check of every size. It should excuse its own axis alone.",
         ),
         Mistake(_checker(result=True), "A shape that fits needs no reply. Return nothing, which is `None`."),
+        Mistake(
+            _checker(lambda shape, expected: _fits(shape, expected, operator.is_)),
+            "A large size that fits is refused, as happens when sizes are compared with `is`. Keep that for `None`, "
+            "and compare numbers with `==`.",
+        ),
+        Mistake(
+            _checker(_fits_up_to_a_wildcard),
+            "The check ends at the first `None`, as it does with `return` or `break`. The axes after it count too.",
+        ),
     ),
 )
 

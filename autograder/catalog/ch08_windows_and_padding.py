@@ -104,6 +104,11 @@ SLIDING_WINDOWS = Exercise(
             "Each slice is a view, but joining them copies. One `as_strided` describes all the windows at once.",
             calls=("stack", "cat"),
         ),
+        Mistake(
+            lambda x, size, step: x[..., torch.arange(0, x.shape[-1] - size + 1, step)[:, None] + torch.arange(size)],
+            "A tensor of positions gives the right windows, but such an index always copies. Strides can say the same.",
+            calls=("arange",),
+        ),
     ),
 )
 
@@ -121,6 +126,7 @@ def _backward_cases(draw: Draw) -> Iterator[Case]:
     yield Case(draw.small(2, 3) + 10, 5, 2)
     yield Case(draw.small(1, 5), 6, 4, note="There is one window.")
     yield Case(draw.small(5, 1), 5, 1)
+    yield Case(draw.small(1, 1), 1, 1, note="The input had one value.")
     yield Case(draw.small(3, 3), 5, 1, note="The middle value is in all three windows.")
     count = draw.integer(3, 6)
     yield Case(draw.normal(count, 7), 7 + (count - 1) * 2 + 1, 2)
@@ -153,6 +159,18 @@ def _added_through_the_view(grad_out: Tensor, length: int, step: int) -> Tensor:
     total.unfold(0, grad_out.shape[1], step).add_(grad_out)
     return total
 
+
+def _scattered_through_the_view(grad_out: Tensor, length: int, step: int) -> Tensor:
+    total = grad_out.new_zeros(length)
+    rows = torch.arange(len(grad_out), device=grad_out.device)
+    total.unfold(0, grad_out.shape[1], step).index_add_(0, rows, grad_out)
+    return total
+
+
+_RACE = (
+    "Adding through overlapping windows is a race: two threads can read a slot at once, and one sum is lost. Add "
+    "into the `[length]` tensor itself, with an index that names the repeated positions."
+)
 
 WINDOWS_BACKWARD = Exercise(
     "windows_backward",
@@ -205,12 +223,13 @@ WINDOWS_BACKWARD = Exercise(
             ),
             "`view` cannot flatten a `grad_out` that is a slice or a transpose. Use `flatten` or `reshape`.",
         ),
-        Mistake(
-            _added_through_the_view,
-            "Adding through overlapping windows is a race: two threads can read a slot at once, and one sum is "
-            "lost. `scatter_add` and `index_add` are made for repeated positions.",
-        ),
+        Mistake(_added_through_the_view, _RACE),
+        Mistake(_scattered_through_the_view, _RACE),
         Mistake(_added_in_a_loop, "You add the pieces one at a time. With an index, one call adds all of them."),
+        Mistake(
+            lambda grad_out, length, step: _added_back(grad_out, length, step).squeeze(),
+            "A bare `squeeze()` drops every axis of size 1, and `length` may be 1. Name the axes, or flatten.",
+        ),
     ),
 )
 
@@ -246,7 +265,8 @@ PAD_TO_MULTIPLE = Exercise(
     "pad_to_multiple",
     oracle=_placed_in_zeros,
     cases=_padding_cases,
-    rules=(NoLoop(lambda draw, n: Case(draw.normal(n, n * n + 1, 2 * n + 1), n)),),
+    # The amounts stay fixed: counting up to the next multiple is a loop over numbers, and not over the image.
+    rules=(NoLoop(lambda draw, n: Case(draw.normal(n, 3 * n + 1, 6 * n + 2), 3)),),
     hints=(
         "With `multiple=4`, how many rows do heights of 5, 7 and 8 need? Find a formula that gets all three right.",
         "`size % multiple` is what sticks out, and you need the rest, unless nothing sticks out. Then remember "
@@ -301,6 +321,7 @@ def _average_cases(draw: Draw) -> Iterator[Case]:
     yield Case(draw.small(2, 2), 5, note="The window is longer than the sequence.")
     yield Case(draw.small(5, 1), 2, note="Each sequence has one value.")
     yield Case(draw.small(3, 3), 3)
+    yield Case(torch.tensor([[4, 0, 2], [0, 6, 0]], dtype=torch.float64), 2, note="Some values are 0.")
     yield Case(draw.normal(2, 3, draw.integer(8, 11)), 4)
     yield Case(draw.normal(2, 1, 3, 5), 2)
 
@@ -327,6 +348,11 @@ def _average_after_detached_start(x: Tensor, size: int) -> Tensor:
 
 def _average_after_one_number(x: Tensor, size: int) -> Tensor:
     return F.pad(x, (size - 1, 0), value=x.flatten()[0].item()).unfold(-1, size, 1).mean(-1)
+
+
+def _average_with_zeros_replaced(x: Tensor, size: int) -> Tensor:
+    padded = F.pad(x, (size - 1, 0))
+    return padded.where(padded != 0, x[..., :1]).unfold(-1, size, 1).mean(-1)
 
 
 CAUSAL_AVERAGE = Exercise(
@@ -390,6 +416,14 @@ CAUSAL_AVERAGE = Exercise(
             "One Python number pads every sequence. Each has a first value of its own, which must stay a tensor.",
         ),
         Mistake(_average_each, "You go through the times one by one. Make the windows an axis, and reduce once."),
+        Mistake(
+            _average_with_zeros_replaced,
+            "Every 0 is taken for padding, and replaced by the first value. The data may hold zeros of its own.",
+        ),
+        Mistake(
+            lambda x, size: _averaged(lambda size: (size, 0))(x, size)[..., :-1],
+            "Each mean comes one step late: its window ends just before the present value, and should include it.",
+        ),
     ),
 )
 
@@ -437,6 +471,12 @@ def _convolve_unmoved_windows(images: Tensor, weight: Tensor, stride: int, paddi
     windows = F.pad(images, (padding,) * 4).unfold(2, weight.shape[2], stride).unfold(3, weight.shape[3], stride)
     batch, _, rows, columns = windows.shape[:4]
     return (weight.flatten(1) @ windows.reshape(batch, -1, rows * columns)).unflatten(2, (rows, columns))
+
+
+def _convolve_with_stride_for_dilation(images: Tensor, weight: Tensor, stride: int, padding: int) -> Tensor:
+    flat = weight.flatten(1) @ F.unfold(images, (weight.shape[2], weight.shape[3]), stride, padding)
+    rows, columns = (_count(images.shape[a] + 2 * padding, weight.shape[a], stride) for a in (2, 3))
+    return flat.reshape(len(images), len(weight), rows, columns)
 
 
 CONV2D = Exercise(
@@ -508,6 +548,14 @@ CONV2D = Exercise(
             _by_im2col(flatten=lambda weight: weight.view(len(weight), -1)),
             "`view` cannot flatten a `weight` that is a slice or a transpose. Use `flatten` or `reshape`.",
         ),
+        Mistake(
+            _convolve_with_stride_for_dilation,
+            "The stride does not reach `F.unfold`, whose third argument is `dilation`. Give `stride=` by name.",
+        ),
+        Mistake(
+            lambda images, weight, stride, padding: _convolve(F.pad(images, (padding, padding)), weight, stride, 0),
+            "Only the width is padded. One pair of `F.pad` serves the last axis, and the height needs another.",
+        ),
     ),
 )
 
@@ -546,7 +594,7 @@ MAX_POOL2D = Exercise(
     rules=(Without("*pool*"), NoLoop(lambda draw, n: Case(draw.normal(n, n + 1, 2 * n, 2 * n + 2), 2, 2))),
     teaches=(NO_LOOP,),
     hints=(
-        "Pooling is windows and then a reduction. Which of the two unfolds keeps the channels apart?",
+        "Pooling is windows and then a reduction. How did the lesson cut an image into tiles?",
         "Unfolding the height and then the width gives six axes. Write them down: which two run inside a window?",
         "Call `Tensor.unfold` on axis 2 and then on axis 3, and take `amax` over the last two axes.",
     ),

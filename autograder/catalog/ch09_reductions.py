@@ -27,6 +27,7 @@ def _axis_cases(draw: Draw) -> Iterator[Case]:
     yield Case(draw.small(2, 3), -1)
     yield Case(draw.small(5, 1), 1, note="The axis has size 1.")
     yield Case(draw.small(1, 2, 3), -2, note="Another axis has size 1.")
+    yield Case(draw.small(2, 1, 3), 2, note="Another axis has size 1.")
     yield Case(draw.normal(3, 3, 3), 1)
     yield Case(draw.normal(*draw.sizes(3), mean=-4, spread=2), 0)
     yield Case(draw.normal(*draw.sizes(4)), 2)
@@ -105,6 +106,7 @@ def _shifted_by(shift: Callable[[Tensor, int], Tensor]) -> Callable[[Tensor, int
 
 
 _NO_SHIFT = "`exp` is taken of the raw scores. It overflows above about 88 in float32, and gives 0 far below."
+_BARE_SQUEEZE = "A bare `squeeze()` removes every axis of size 1, and not only the reduced one. Name the axis."
 _ONE_SHIFT = (
     "One maximum shifts the whole tensor. A line that lies far below it underflows to all zeros: each line needs "
     "its own."
@@ -156,7 +158,11 @@ LOGSUMEXP = Exercise(
         ),
         Mistake(
             lambda x, dim: (_log_of_shifted_sum(x, dim, _top(x, dim)) + _top(x, dim)).squeeze(),
-            "A bare `squeeze()` removes every axis of size 1, and not only the reduced one. Name the axis.",
+            _BARE_SQUEEZE,
+        ),
+        Mistake(
+            lambda x, dim: _log_of_shifted_sum(x, dim, _top(x, dim)).squeeze(dim) + _top(x, dim).squeeze(),
+            _BARE_SQUEEZE,
         ),
         Mistake(
             lambda x, dim: (x - _top(x, dim).squeeze(dim)).exp().sum(dim).log() + _top(x, dim).squeeze(dim),
@@ -171,6 +177,11 @@ LOGSUMEXP = Exercise(
             _shift_mended_in_place,
             "You write in place to a result that the backward pass still needs, such as that of `amax` or `exp`. "
             "Make a new tensor, as `where` and `masked_fill` do.",
+        ),
+        Mistake(
+            lambda x, dim: _shifted_by(_top)(x, dim).masked_fill(x.amax(dim).isinf().any(), -inf),
+            "One line of `-inf` makes every result `-inf`. An `if` decides for the whole tensor, and a mask for each "
+            "line.",
         ),
     ),
 )
@@ -260,6 +271,27 @@ def _reduced_by(reduce: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Tensor,
     return lambda logits, labels: reduce(_row_losses(logits.log_softmax(1), labels), labels)
 
 
+def _new_leaf_for_nothing(losses: Tensor, labels: Tensor) -> Tensor:
+    keep = labels != IGNORED
+    return losses[keep].mean() if keep.any() else losses.new_zeros((), requires_grad=True)
+
+
+def _zero_after_dividing(losses: Tensor, labels: Tensor) -> Tensor:
+    keep = labels != IGNORED
+    return ((losses * keep).sum() / keep.sum()).where(keep.any(), 0)
+
+
+def _column_times_mask(losses: Tensor, labels: Tensor) -> Tensor:
+    keep = labels != IGNORED
+    return (losses[:, None] * keep).sum() / keep.sum().clamp(min=1)
+
+
+def _overwrite_labels(logits: Tensor, labels: Tensor) -> Tensor:
+    keep = labels != IGNORED
+    labels[~keep] = 0
+    return _mean_where(keep, _row_losses(logits.log_softmax(1), labels))
+
+
 CROSS_ENTROPY = Exercise(
     "cross_entropy",
     oracle=_torch_cross_entropy,
@@ -315,6 +347,7 @@ CROSS_ENTROPY = Exercise(
         Mistake(_loss_from(lambda logits: logits.softmax(1).log()), _LOG_OF_SOFTMAX),
         Mistake(_loss_from(lambda logits: logits - logits.exp().sum(1, keepdim=True).log()), _NO_SHIFT),
         Mistake(_loss_from(lambda logits: (logits.softmax(1) + 1e-9).log()), _FLOORED),
+        Mistake(_loss_from(lambda logits: (logits.softmax(1) + 1e-12).log()), _FLOORED),
         Mistake(
             _loss_from(lambda logits: logits.softmax(1).log_softmax(1)),
             "Softmax is applied twice: `log_softmax` wants the raw logits.",
@@ -326,6 +359,24 @@ CROSS_ENTROPY = Exercise(
         Mistake(
             _loss_from(lambda logits: -logits.log_softmax(1)),
             "The sign is reversed. A log-probability is never positive, and the loss is minus that.",
+        ),
+        Mistake(
+            _reduced_by(_new_leaf_for_nothing),
+            "`requires_grad=True` on a new 0 only starts another graph. The 0 must be computed from `logits`.",
+        ),
+        Mistake(
+            _reduced_by(_zero_after_dividing),
+            "You divide by a count of 0, and replace the NaN afterwards. The gradient still goes through that "
+            "division, so guard the count itself.",
+        ),
+        Mistake(
+            _reduced_by(_column_times_mask),
+            "The losses are still `[N, 1]` from `gather`, and the mask is `[N]`, so they broadcast to `[N, N]`. Drop "
+            "the column's axis first.",
+        ),
+        Mistake(
+            _overwrite_labels,
+            "You replace -100 in the caller's labels, so the next loss on them would train on the padding.",
         ),
     ),
 )
@@ -426,17 +477,28 @@ LAYER_NORM = Exercise(
             _divided_by(lambda x, eps: (_variance(x).mean() + eps).sqrt()),
             "One variance serves the whole tensor. Each row has its own.",
         ),
+        Mistake(
+            lambda x, eps: _divided_by(lambda rows, eps: (_variance(rows) + eps).sqrt())(x.movedim(1, -1), eps).movedim(
+                -1, 1
+            ),
+            "You normalise axis 1, which is the last axis only in a matrix. Count from the right.",
+        ),
     ),
 )
+
+
+# The usual absolute tolerance is larger than the root of an epsilon.
+_NO_EPSILON = Tolerance(1e-4, 1e-12)
+_EPSILON = "An epsilon keeps the result away from 0, and so spoils a norm that is 0 or tiny. Leave it out."
 
 
 def _list_cases(draw: Draw) -> Iterator[Case]:
     yield Case([floats([3]), floats([-4])])
     yield Case([floats([1, -2, 2])], note="The list has one tensor.")
     yield Case([floats([1, 2]), floats(-2)], note="One tensor has no axes.")
-    yield Case([floats([0, 0]), floats([0])], note="Every value is 0.", gradient=False)
+    yield Case([floats([0, 0]), floats([0])], note="Every value is 0.", gradient=False, tolerance=_NO_EPSILON)
     yield Case([floats([3, -4]), floats([0, 0])], note="One tensor is all 0, but the whole is not.")
-    yield Case([floats([3e-6, 0]), floats([4e-6])], note="The values are tiny.", tolerance=Tolerance(1e-4, 1e-12))
+    yield Case([floats([3e-6, 0]), floats([4e-6])], note="The values are tiny.", tolerance=_NO_EPSILON)
     yield Case([floats([[1, 2], [-3, 4]]), draw.small(2)], note="A weight and its bias.")
     yield Case([draw.normal(2, 3), draw.normal(2, 3), draw.normal(2, 3)])
     yield Case([draw.normal(*draw.sizes(3), spread=50), draw.normal(4, 1), draw.normal(5), draw.normal(3, 2)])
@@ -475,7 +537,8 @@ GLOBAL_NORM = Exercise(
         ),
         Mistake(
             lambda tensors: _norms(tensors).norm().detach(),
-            "The result is rebuilt from values, by `item()`, `torch.tensor` or `detach()`, and has lost its history.",
+            "The result is made from bare values, by `item()`, `torch.tensor`, `detach()` or under `no_grad`, and has "
+            "lost its history.",
         ),
         Mistake(
             lambda tensors: _norms(tensors).norm()[None],
@@ -493,6 +556,13 @@ GLOBAL_NORM = Exercise(
             lambda tensors: torch.stack([tensor.square().sum().sqrt() for tensor in tensors]).norm(),
             "You take a root for each tensor. Its slope at 0 is infinite, so a tensor of zeros gets a gradient of "
             "NaN. Add the squares, and take one root at the end.",
+        ),
+        Mistake(lambda tensors: _joined(tensors).square().sum().clamp(min=1e-12).sqrt(), _EPSILON),
+        Mistake(lambda tensors: (_joined(tensors).square().sum() + 1e-12).sqrt(), _EPSILON),
+        Mistake(lambda tensors: (_joined(tensors).square().sum() + 1e-8).sqrt(), _EPSILON),
+        Mistake(
+            lambda tensors: _joined(tensors).norm().item(),
+            "`item()` and `math.sqrt` give a Python number, which has no gradient. Stay with tensors to the end.",
         ),
     ),
 )

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from autograder.cases import tensors_in
 from autograder.frames import SourceLine, calling_line
 from autograder.rules.base import Finding, Rule
 from autograder.runs import Run, attempt
@@ -14,11 +15,14 @@ from autograder.trials import PLAIN, Trial
 from autograder.watcher import call_name
 
 NO_OVERLAPPING_WRITE = "no overlapping write"
-_SUMS = {"add", "iadd", "sub", "isub", "subtract", "addcmul", "addcdiv"}
+_SUMS = {
+    *("add", "iadd", "sub", "isub", "subtract", "addcmul", "addcdiv", "addmm", "foreach_add"),
+    *("index_add", "index_put", "put", "scatter", "scatter_add", "scatter_reduce"),
+}
 
 
 def _overlaps_itself(tensor: Tensor) -> bool:
-    if tensor.is_contiguous():
+    if tensor.layout != torch.strided or tensor.is_contiguous():
         return False
     span = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
     slots = torch.arange(span).as_strided(tensor.shape, tensor.stride())
@@ -36,7 +40,7 @@ class _Sums(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: tuple = (), kwargs: dict | None = None
     ) -> Any:
         result = func(*args, **(kwargs or {}))
-        if call_name(func) in _SUMS and isinstance(result, Tensor) and _overlaps_itself(result):
+        if call_name(func) in _SUMS and any(map(_overlaps_itself, tensors_in(result))):
             self.overlapping.append(calling_line())
         return result
 

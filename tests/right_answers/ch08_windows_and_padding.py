@@ -131,6 +131,15 @@ def backward_by_bincount(grad_out, length, step):
     return positions(grad_out, length, step).flatten().bincount(grad_out.flatten(), length).to(grad_out.dtype)
 
 
+def pad_by_counting_up(images, multiple):
+    height, width = images.shape[-2:]
+    while height % multiple:
+        height += 1
+    while width % multiple:
+        width += 1
+    return F.pad(images, (0, width - images.shape[-1], 0, height - images.shape[-2]))
+
+
 def pad_by_products(images, multiple):
     down, across = (torch.eye(n, n + -n % multiple).to(images) for n in images.shape[-2:])
     return down.T @ images @ across
@@ -163,7 +172,7 @@ ANSWERS = {
         backward_by_a_staircase,
         backward_by_bincount,
     ],
-    "pad_to_multiple": [pad_on_a_canvas, pad_by_joining, pad_and_crop, pad_by_products],
+    "pad_to_multiple": [pad_on_a_canvas, pad_by_joining, pad_and_crop, pad_by_products, pad_by_counting_up],
     "causal_average": [average_by_cumsum, average_by_clamped_index, average_by_pooling, average_by_shifts],
     "conv2d": [convolve_by_einsum, convolve_by_shifts, convolve_by_linear, convolve_by_broadcasting],
     "max_pool2d": [pool_by_shifts, pool_by_im2col, pool_one_axis_at_a_time, pool_by_argmax],
