@@ -5,7 +5,7 @@ import re
 import pytest
 import torch
 
-from course.pictures.shapes import draw_origins
+from course.pictures.shapes import draw_colours, draw_origins
 
 X = torch.tensor([[1, 2, 3], [4, 5, 6]])
 
@@ -18,6 +18,11 @@ def cells(picture):
 def test_numbers_keep_the_colour_and_label_of_their_origin(dim, origins):
     moved = cells(draw_origins(dim, "at ", x=X, moved=X.t()))[6:]
     assert moved == [(str(origin), value, f"at {origin}") for origin, value in zip(origins, "142536", strict=True)]
+
+
+def test_channels_keep_their_colour_and_its_name():
+    moved = cells(draw_colours(x=X, moved=X.t()))[6::2]
+    assert moved == [("4", "1", "red"), ("2", "2", "green"), ("0", "3", "blue")]
 
 
 def test_a_new_number_has_no_origin():

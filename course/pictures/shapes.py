@@ -1,10 +1,15 @@
 """Follows each element of a tensor through a change of shape."""
 
+from collections.abc import Callable
+
 from torch import Tensor
 
 from autograder.display.grid import Look, grid
 from autograder.display.markup import row
 from course.pictures.picture import Picture, named_tensors
+
+# The tones of the palette that come nearest to each colour.
+_COLOURS = (Look(4, "red"), Look(2, "green"), Look(0, "blue"))
 
 
 def draw_origins(dim: int, label: str, /, **named: Tensor) -> Picture:
@@ -12,6 +17,15 @@ def draw_origins(dim: int, label: str, /, **named: Tensor) -> Picture:
 
     `draw_origins(0, "row", x=x, y=x.t())`. Numbers are followed by value, so those of the first must differ.
     """
+    return _followed(dim, lambda origin: Look(origin, f"{label}{origin}"), named)
+
+
+def draw_colours(**named: Tensor) -> Picture:
+    """As `draw_origins`, for a first tensor whose last axis holds red, green and blue."""
+    return _followed(-1, lambda channel: _COLOURS[channel] if channel < len(_COLOURS) else Look(), named)
+
+
+def _followed(dim: int, look_of: Callable[[int], Look], named: dict[str, Tensor]) -> Picture:
     tensors = named_tensors((), named)
     first, source = next(iter(tensors.items()))
     slices = source.unbind(dim)
@@ -22,7 +36,7 @@ def draw_origins(dim: int, label: str, /, **named: Tensor) -> Picture:
     def drawn(title: str, tensor: Tensor) -> str:
         def look(index: tuple[int, ...]) -> Look:
             origin = origins.get(tensor[index].item())
-            return Look() if origin is None else Look(origin, f"{label}{origin}")
+            return Look() if origin is None else look_of(origin)
 
         return grid(tensor, title, subtitle=str(list(tensor.shape)), look=look)
 

@@ -563,7 +563,8 @@ print("the two devices:", slopes.mean())
 # The last piece is short: the shards have 4 samples and 1. Each device took its own mean, and the two means then counted equally, so the lone sample weighs as much as the other four together: the mean of means from chapter 04 again. Weigh each gradient by its shard's share of the batch: `(slopes * torch.tensor([4, 1]) / 5).sum()` is -6. A test whose batch divides evenly never shows this bug.
 #
 # </details>
-#
+
+# %% [markdown]
 # Even shards make the error smaller, but only the weights remove it. Here are your own shards, on three devices:
 
 # %%

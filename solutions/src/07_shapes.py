@@ -20,7 +20,7 @@ import torch
 from autograder import check, hint, progress
 from course import draw, draw_storage, expect_error, format_bytes, peak_memory, predict, solved
 from course.pictures.photographs import draw_photos, explore_rearrange, load_photograph
-from course.pictures.shapes import draw_origins
+from course.pictures.shapes import draw_colours, draw_origins
 
 # %% [markdown]
 # {{ house_rules }}
@@ -49,7 +49,7 @@ tiny = torch.tensor([[1, 101, 201],
 predict("tiny.reshape(3, 4)[0]", value=...)
 
 # %%
-draw_origins(1, "channel ", tiny=tiny, permuted=tiny.permute(1, 0), reshaped=tiny.reshape(3, 4))
+draw_colours(tiny=tiny, permuted=tiny.permute(1, 0), reshaped=tiny.reshape(3, 4))
 
 # %% [markdown]
 # `reshape` reads the elements in order, last axis fastest, and cuts that line into new rows. So its "red" is the first third of *all* the numbers, whatever their colour. `permute` takes each axis to a new place, with its meaning.

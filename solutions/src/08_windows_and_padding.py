@@ -143,7 +143,7 @@ check("sliding_windows", sliding_windows)
 # %% [markdown]
 # ## 2. When windows overlap
 #
-# In the last chapter PyTorch refused to add in place to an expanded tensor, because its elements share a slot. These two windows share their middle value. Is that refused too?
+# In the last chapter PyTorch refused to add in place to an expanded tensor, because its elements share a slot. Here two windows of 3 lie over five ones, so both hold the middle one. Is that refused too?
 
 # %%
 predict("torch.ones(5).unfold(0, 3, 2).mul_(10)", value=...)

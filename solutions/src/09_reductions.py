@@ -148,7 +148,7 @@ tied.max(dim=0).values.backward()
 predict("tied.grad", value=...)
 
 # %% [markdown]
-# `max(dim)` names the first of the winners, and the gradient follows it. Both are valid, but a test that compares two implementations on tied values will find that they differ.
+# `amax` shares the gradient among the winners. `max(dim)` names the first of them, and gives it all to that one. Both are valid, but a test that compares two implementations on tied values will find that they differ.
 #
 # `argmax` returns whole numbers, which cannot change a little. So anything that is computed from it, such as the accuracy, is outside the graph:
 
