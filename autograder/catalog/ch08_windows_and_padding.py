@@ -479,6 +479,11 @@ def _convolve_with_stride_for_dilation(images: Tensor, weight: Tensor, stride: i
     return flat.reshape(len(images), len(weight), rows, columns)
 
 
+def _convolve_padded_across(images: Tensor, weight: Tensor, stride: int, padding: int) -> Tensor:
+    windows = F.pad(images, (padding, padding)).unfold(2, weight.shape[2], stride).unfold(3, weight.shape[3], stride)
+    return (windows.movedim(1, 3).flatten(3) @ weight.flatten(1).T).movedim(3, 1)
+
+
 CONV2D = Exercise(
     "conv2d",
     oracle=lambda images, weight, stride, padding: F.conv2d(images, weight, stride=stride, padding=padding),
@@ -553,7 +558,7 @@ CONV2D = Exercise(
             "The stride does not reach `F.unfold`, whose third argument is `dilation`. Give `stride=` by name.",
         ),
         Mistake(
-            lambda images, weight, stride, padding: _convolve(F.pad(images, (padding, padding)), weight, stride, 0),
+            _convolve_padded_across,
             "Only the width is padded. One pair of `F.pad` serves the last axis, and the height needs another.",
         ),
     ),
