@@ -112,7 +112,7 @@ def test_misuse_of_the_decorator_is_explained():
         ("arithmetic", "np.ones(self.shape) if gradient is None else gradient", "np.ones(self.shape)", "whatever"),
         ("graphs", "pending[parent] + share if parent in pending else share", "share", "only one of its shares"),
         ("graphs", "np.array(grad if", "(grad if", "needs a copy"),
-        ("graphs", "grad if node.grad is None else node.grad + grad", "grad", "Each pass replaces"),
+        ("graphs", "grad if node.grad is None else node.grad + grad", "grad", "A second pass adds nothing"),
         ("graphs", "pending[parent] + share", "pending[parent].__iadd__(share)", "with `+=`"),
         ("graphs", "self.grad = None", "pass", "`zero_grad` leaves"),
         ("broadcasting", "grad.sum(axis=tuple(range(grad.ndim - len(shape))))", "grad", "not over the leading"),

@@ -82,15 +82,20 @@ def _new_tensor(name: str, tensor: Any, expected: np.ndarray) -> Iterator[Disagr
             yield Disagreement(SHAPE, f"`{name}.{attribute}` should be `{wanted}`.", f"{name}.{attribute}")
 
 
-def _gradient(name: str, tensor: Any, tracked: bool, expected: np.ndarray | None) -> Disagreement | None:
-    """None and zeros both stand for no gradient."""
-    grad = tensor.grad
+def _gradient(program: Program, name: str, tensor: Any, expected: np.ndarray | None) -> Disagreement | None:
+    """None and zeros both stand for no gradient, in a leaf that requires one or that `zero_grad` has seen."""
+    grad, tracked = tensor.grad, program.leaves[name]
     if grad is None and (expected is None or not expected.any()):
         return None
     found = _difference(GRADIENT, f"{name}.grad", grad, np.zeros(tensor.shape) if expected is None else expected)
     if found and expected is None:
-        reason = "it should be `None` here" if tracked else f"`{name}` does not require one"
+        reason = "it should be `None` here, or an array of zeros" if tracked else f"`{name}` does not require one"
         return replace(found, message=f"`{name}.grad` holds a gradient, but {reason}.", expected=None)
+    if not tracked and f"{name}.zero_grad()" not in program.lines:
+        message = f"`{name}.grad` holds zeros, but `{name}` requires no gradient, so it should be `None`."
+        return Disagreement(GRADIENT, message, f"{name}.grad")
+    if found is None and (dtype := np.asarray(grad).dtype) in (np.float16, np.float32):
+        return Disagreement(DTYPE, f"`{name}.grad` is `{dtype}`, but should be `float64`.", f"{name}.grad.dtype")
     return found
 
 
@@ -100,7 +105,7 @@ def _differences(
     for expression, expected in readings.items():
         name, _, attribute = expression.partition(".")
         if attribute == "grad":
-            yield _gradient(name, names[name], program.leaves[name], expected)
+            yield _gradient(program, name, names[name], expected)
         elif expected is not None and assigned(line):
             yield from _new_tensor(name, names[name], expected)
         elif expected is not None:

@@ -51,6 +51,10 @@ class Tensor:
     def requires_grad(self) -> bool:
         return self.inner.requires_grad
 
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        self.inner.requires_grad_(wanted)
+
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(self.inner.shape)
@@ -84,8 +88,8 @@ class Tensor:
     def mean(self, axis: Any = None, keepdims: bool = False) -> "Tensor":
         return Tensor(self.inner.mean(axis, keepdims))
 
-    def reshape(self, *shape: Any) -> "Tensor":
-        return Tensor(self.inner.reshape(*shape))
+    def reshape(self, shape: Any, *sizes: int) -> "Tensor":
+        return Tensor(self.inner.reshape(shape, *sizes))
 
     def transpose(self, a: int, b: int) -> "Tensor":
         return Tensor(self.inner.transpose(a, b))

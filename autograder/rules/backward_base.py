@@ -1,7 +1,7 @@
 """What the rules about a custom Function's `backward` share."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -103,7 +103,9 @@ class ProgramProbe(Probe):
             paste: dict[str, Any] = {"extra": (("incoming", incoming_for(trial)),), "lines": program.lines}
             found, error = attempt(program.gradients, (answer, trial))
             if error is not None:
-                return crash_finding(GRADIENT, f"{program.situation}, there is an error.", error, trial, **paste)
+                crash = crash_finding(GRADIENT, f"{program.situation}, there is an error.", error, trial, **paste)
+                # Autograd's errors name the class or the operation, so their text would match no known mistake.
+                return replace(crash, evidence=(program.situation, type(error).__name__))
             wanted: Any = program.gradients(exercise.oracle, exact)
             lead = program.situation
             if finding := gradient_finding(trial, program.names, found, wanted, lead, evidence=lead, **paste):

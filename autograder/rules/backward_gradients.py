@@ -112,14 +112,18 @@ def _misshapen(backward: BackwardRun, finding: Finding) -> Finding | None:
 
 def _narrowed(backward: BackwardRun) -> Finding | None:
     trial, narrowings = backward.forward.trial, backward.forward.watcher.narrowings
-    given, wanted = _by_name(backward)
-    for name, expected in wanted.items() if narrowings else ():
-        actual = given.get(name)
-        if actual is not None and actual.shape == expected.shape:
-            lost = wrong_cells(actual, expected, _FLOAT64_ROUNDING).any()
-            if trial.variant.dtype == torch.float64 and lost and alike(actual, expected):
-                message = f"The gradient for `{name}` went through float32, and kept only 7 of its 16 digits."
-                return Finding(DTYPE, message, trial, "narrowed", line=narrowings[0], **backward_paste(trial))
+    if not narrowings or trial.variant.dtype != torch.float64:
+        return None
+    # float32 holds the usual incoming gradient exactly, but not a third of it.
+    third = run_backward(backward.forward.answer, trial, 1 / 3)
+    if third is None:
+        return None
+    given, wanted = _by_name(third)
+    for name, expected in wanted.items():
+        if alike(given.get(name), expected / 3) and wrong_cells(given[name], expected / 3, _FLOAT64_ROUNDING).any():
+            message = f"The gradient for `{name}` went through float32, and kept only 7 of its 16 digits."
+            paste = {**backward_paste(trial), "lines": ("result = {call}", "result.backward(incoming / 3)")}
+            return Finding(DTYPE, message, trial, "narrowed", line=narrowings[0], **paste)
     return None
 
 

@@ -74,8 +74,29 @@ class LinearPeakEitherWay(Probe):
         bools = bytes_a_cell < 3.5
         table = f"`[{self.axis}, {self.axis}]`"
         amount = f"{bytes_a_cell:.1f} {table} bool masks" if bools else f"{bytes_a_cell / 4:.1f} {table} float32 tables"
+        culprit = "mask" if self.masked else "pieces" if bools else "table"
         message = (
             f"The gradients are right, but the peak of forward and backward together grows with the square of "
-            f"{self.axis}: {figures}. It holds about {amount}."
+            f"{self.axis}: {figures}. It holds as much as {amount}."
         )
-        return Finding(MEMORY, message, _in_brief(trial), "mask" if bools or self.masked else "table", lines=_PASTE)
+        return Finding(MEMORY, message, _in_brief(trial), culprit, lines=_PASTE)
+
+
+@dataclass(frozen=True)
+class PeakFollowsBlock(Probe):
+    """`case(draw, block)` is measured at `block` and at twice that. Only an answer that ignores it peaks alike."""
+
+    case: Callable[[Draw, int], Case]
+    block: int
+    name = MEMORY
+
+    def probe(self, answer: Answer, exercise: Exercise, draw: Draw) -> Finding | None:
+        trials = [Trial(exercise, self.case(draw, n), Variant(tracked=True)) for n in (self.block, 2 * self.block)]
+        (narrow, fault), (wide, other_fault) = (_measure(answer, trial) for trial in trials)
+        if fault or other_fault or narrow != wide:
+            return fault or other_fault
+        message = (
+            f"The gradients are right, but `block` has no effect: the peak is {format_bytes(wide)} both when it is "
+            f"{self.block} and when it is {2 * self.block}."
+        )
+        return Finding(MEMORY, message, _in_brief(trials[0]), "block ignored", lines=_PASTE)

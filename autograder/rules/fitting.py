@@ -12,9 +12,11 @@ from autograder.cases import Written
 from autograder.draw import Draw
 from autograder.exercise import Answer, Exercise
 from autograder.frames import lines_of, traced
+from autograder.programs import reference
 from autograder.programs.interpreter import wrong_places
 from autograder.rules.base import (
     NO_LOOP,
+    NO_SHORTCUT,
     NOT_STARTED,
     RETURN_TYPE,
     RUNS,
@@ -86,6 +88,31 @@ class Fits(Probe):
         finding, case = min(failed, key=lambda pair: pair[0].rule == UNTOUCHED)
         evidence = [(case.source, finding.evidence) for finding, case in failed]
         return replace(finding, evidence=evidence, paste=f"{case.source}\n{exercise.call}")
+
+
+class UsesTheEngine(Probe):
+    """The answer reads a gradient from a leaf of the class that it is given, which is the first argument."""
+
+    name = NO_SHORTCUT
+
+    def __init__(self, case: Callable[[Draw], Written]) -> None:
+        self.case = case
+
+    def probe(self, answer: Answer, exercise: Exercise, draw: Draw) -> Finding | None:
+        gradients = []
+
+        class Tensor(reference.Tensor):
+            def __getattribute__(self, name: str) -> Any:
+                value = super().__getattribute__(name)
+                if name == "grad" and value is not None:
+                    gradients.append(value)
+                return value
+
+        _, error = attempt(answer, (Tensor, *self.case(draw).evaluate(exercise.parameters)[1:]))
+        if gradients or error is not None:
+            return None
+        message = "The fit is right, but its gradients do not come from the `Tensor` that you are given."
+        return Finding(NO_SHORTCUT, message, evidence="no engine")
 
 
 class LoopsOverStepsAlone(Probe):

@@ -21,7 +21,12 @@ class InLargerGraphs(ProgramProbe):
             "second = {call}",
             "loss = (first * incoming).sum() + second.sum()",
         ]
+        again = [
+            "loss = ({call} * incoming).sum()",
+            "torch.autograd.grad(loss, inputs, allow_unused=True, retain_graph=True)",
+        ]
         return [
             Program("In a graph with a residual branch", names, residual),
             Program("In a graph that applies the Function twice", names, twice),
+            Program("On a second backward pass through one graph, such as `gradcheck` makes", names, again),
         ]

@@ -167,7 +167,8 @@ def tangle(t):
 
 if solved("numerical_gradient", numerical_gradient):
     point = torch.tensor([0.3, -1.2, 2.0], dtype=torch.float64, requires_grad=True)
-    draw(measured=numerical_gradient(tangle, point, 1e-6).detach(), autograd=torch.autograd.grad(tangle(point), point)[0]).show()
+    measured = numerical_gradient(tangle, point, 1e-6).detach()
+    draw(measured=measured, autograd=torch.autograd.grad(tangle(point), point)[0]).show()
 
 # %% [markdown]
 # ## 3. A node of your own
@@ -229,7 +230,7 @@ with expect_error():
     slope_after_an_edit(lambda t: Wave.apply(t, 1))
 
 # %% [markdown]
-# Neither way makes a copy. But every tensor counts its edits in a **version**, and `saved_tensors` checks that count, so a wrong gradient becomes an error. It is also what lets `backward()` free the tensor.
+# Neither way makes a copy. But every tensor counts its edits in a **version**, and `saved_tensors` checks that count, so a wrong gradient becomes an error. `save_for_backward` is also what lets `backward()` free the tensor.
 #
 # **Writing to `grad_output`.** It looks like yours to use up. This node triples its input, and saves an allocation on the way back. A **residual** connection then adds another branch to its output. What gradient does that *other* branch get?
 
@@ -287,7 +288,7 @@ print("EagerSine:", two_derivatives(EagerSine.apply))
 #
 # - `forward` returns one tensor, and may call the operation that it imitates.
 # - The gradient is handwritten: no autograd inside, and none of PyTorch's own `…_backward` kernels.
-# - It works when only some of the inputs need gradients, when `grad_output` is not contiguous, and when the class is used twice in one graph.
+# - It works when only some of the inputs need gradients, when `grad_output` is not contiguous, when the class is used twice in one graph, and when one graph is run backward twice, with `retain_graph=True`.
 # - The house rules on loops, dtype and device hold in `backward` too.
 #
 # ### Exercise: `SquareFunction`

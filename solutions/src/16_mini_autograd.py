@@ -293,7 +293,7 @@ predict("several.backward() is None", value=...)
 #
 # The checks run small programs on your class and on PyTorch, and compare `.data`, `.shape`, `.ndim` and the leaves' `.grad`. They never look inside, so you may change the design, though the pictures need `op`, `parents` and `rule`. For all the stages:
 #
-# - Use NumPy, and no PyTorch. Data is always float64, and there are no devices.
+# - Use NumPy, and no PyTorch. Data and gradients are always float64, and there are no devices.
 # - A `.grad` is `None`, or an array of its tensor's shape.
 # - Leave the operands' data, and the `gradient` that you are given, as they were.
 # - A stage scores all or nothing.
@@ -840,7 +840,7 @@ if solved("Tensor.random_graphs", Tensor):
 #
 # `x` is a `[N, D]` NumPy array and `y` is `[N]`. The model predicts `x @ weight + bias`. Start both from zeros, and take `steps` steps (perhaps none) on the mean of the `N` squared errors, each time subtracting `learning_rate` times the gradient. Return `(weight, bias)`: a `[D]` array and a number.
 #
-# The first argument is the class to use. The check passes in a sound one, so that these points do not depend on your engine; use only what the stages promise, and it will run on yours too. In particular, `@` needs two axes on both sides. NumPy is allowed, and the only loop is over the steps (and over the two parameters, if you like).
+# The first argument is the class to use, and the gradients must come from its `backward`. The check passes in a sound one, so that these points do not depend on your engine; use only what the stages promise, and it will run on yours too. In particular, `@` needs two axes on both sides. NumPy is allowed for the rest, and the only loop is over the steps (and over the two parameters, if you like).
 #
 # ```python
 # >>> fit_linear(Tensor, np.array([[1.0], [3.0]]), np.array([2.0, 6.0]), 1, 0.25)

@@ -74,14 +74,15 @@ def fit_with_a_column_of_ones(Tensor, x, y, steps, learning_rate):
     design, values = Tensor(np.c_[x, np.ones(len(x))]), np.zeros((x.shape[1] + 1, 1))
     for _ in range(steps):
         leaf = Tensor(values, requires_grad=True)
-        prediction = (design @ leaf).reshape((-1,))
+        prediction = (design @ leaf).reshape(shape=(-1,))
         prediction.backward(2 * (prediction.data - y) / len(y))
         values = values - learning_rate * leaf.grad
     return [values[:-1, 0], values[-1, 0]]
 
 
 def fit_with_a_vector(Tensor, x, y, steps, learning_rate):
-    weight, bias = Tensor(np.zeros(x.shape[1]), True), Tensor(0, True)
+    weight, bias = Tensor(np.zeros(x.shape[1]), True), Tensor(0)
+    bias.requires_grad = True
     for _ in range(steps):
         ((y - (x @ weight + bias)) ** 2).mean().backward()
         for leaf in (weight, bias):

@@ -36,9 +36,9 @@ def _cases(draw: Draw) -> Iterator[Written]:
     yield case(_PAIR, _OUTSIDE, note="The loss also depends on a tracked tensor outside the model.")
     cut = draw.integer(1, 2)
     yield case(_LAYERS, f"loss = model[{cut}:](model[:{cut}](x).detach()).square().sum()")
-    yield case(
-        _LAYERS, "model[2].weight = model[0].weight", "loss = model[2](x).sum()", note="Two layers share a weight."
-    )
+    for layer in (2, 1):
+        tied = "model[2].weight = model[0].weight"
+        yield case(_LAYERS, tied, f"loss = model[{layer}](x).sum()", note="Two layers share a weight.")
 
 
 def _leaves_under(loss: Tensor) -> list[Tensor]:
@@ -120,6 +120,17 @@ def _detached_crashes(model: Module, loss: Tensor) -> list[str]:
     return _unreached(model, loss)
 
 
+def _nothing_trainable_crashes(model: Module, loss: Tensor) -> list[str]:
+    if loss.requires_grad:
+        torch.autograd.grad(loss, list(_trainable(model).values()), allow_unused=True, retain_graph=True)
+    return _unreached(model, loss)
+
+
+def _under_every_name(model: Module, loss: Tensor) -> list[str]:
+    unreached = {model.get_parameter(name) for name in _unreached(model, loss)}
+    return [name for name, parameter in model.named_parameters(remove_duplicate=False) if parameter in unreached]
+
+
 def _with_frozen(model: Module, loss: Tensor) -> list[str]:
     unreached = _unreached(model, loss)
     return [name for name, parameter in model.named_parameters() if name in unreached or not parameter.requires_grad]
@@ -179,6 +190,18 @@ PARAMETERS_WITHOUT_GRADIENT = Exercise(
         Mistake(
             _detached_crashes,
             "A detached loss has no graph, so autograd refuses it. Look at `loss.requires_grad` first.",
+        ),
+        Mistake(
+            lambda model, loss: _unreached(model, loss) if loss.requires_grad else [],
+            "For a detached loss you return no names. It reaches nothing, so every trainable parameter is listed.",
+        ),
+        Mistake(
+            _nothing_trainable_crashes,
+            "Autograd refuses an empty list of inputs. With nothing trainable, there is nothing to ask it.",
+        ),
+        Mistake(
+            _under_every_name,
+            "A shared weight is listed under each of its names. `model.named_parameters()` gives only the first.",
         ),
         Mistake(_with_frozen, "Frozen parameters are listed too. Only those that require gradients are trainable."),
         Mistake(

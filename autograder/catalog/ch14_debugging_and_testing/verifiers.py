@@ -40,15 +40,18 @@ _TOO_STRICT = (
     "Your test refuses an answer that differs only by rounding. Compare floats with a tolerance, "
     "and give it an absolute part, for values near 0."
 )
-_ONLY_SHAPES = "Your test runs `fn`, but does not compare its values with anything, or does not `assert` the result."
+_ONLY_SHAPES = (
+    "Your test runs `fn`, but notices no wrong value. It compares none, or does not `assert` the result, or its "
+    "input is all zeros."
+)
 
 
 def _shape_only(fn: Answer, expected: tuple[int, ...], *arguments: Any) -> None:
     _require(fn(*arguments).shape == expected)
 
 
-def _crop_test(fn: Answer, size: int, is_view: Callable[[Tensor, Tensor], bool]) -> None:
-    images = _counting(5, 7)
+def _crop_test(fn: Answer, size: int, is_view: Callable[[Tensor, Tensor], bool], columns: int = 7) -> None:
+    images = _counting(5, columns)
     _compare(fn, suspects.CENTER_CROP, images, size, size)
     _require(is_view(fn(images, size, size), images))
 
@@ -71,6 +74,14 @@ VERIFY_CENTER_CROP = _verifier(
     Mistake(
         lambda fn: _crop_test(fn, 3, shares_memory),
         "Your test does not see where an odd margin goes. Choose a crop that leaves one, and pixels that all differ.",
+    ),
+    Mistake(
+        lambda fn: _crop_test(fn, 2, shares_memory, columns=6),
+        "Your test sees an odd margin above and below, but none at the sides. Each axis has a formula of its own.",
+    ),
+    Mistake(
+        lambda fn: _crop_test(fn, 3, shares_memory, columns=6),
+        "Your test sees an odd margin at the sides, but none above and below. Each axis has a formula of its own.",
     ),
     Mistake(
         lambda fn: _crop_test(fn, 2, lambda crop, images: not crop.is_contiguous()),
@@ -119,6 +130,16 @@ def _mean_test(fn: Answer, *rows: list[float | None], hidden: float = torch.nan)
     _compare(fn, suspects.MASKED_MEAN, x, torch.tensor([[value is not None for value in row] for row in rows]), 1)
 
 
+def _alarm_above_a_limit(fn: Answer, hidden: float) -> None:
+    x, mask = torch.tensor([[1.0, 3.0, hidden], [4.0, 5.0, 6.0]]), torch.tensor([[True, True, False], [False] * 3])
+    _require(not ((fn(x, mask, 1) - torch.tensor([2.0, 0.0])).abs() > 1e-3).any())
+
+
+_BLIND_TO_NAN = (
+    "No NaN makes your test fail. It needs a row that keeps nothing and a NaN in a masked place, and it must assert "
+    "that the result is right: `error > limit` is false for a NaN."
+)
+
 VERIFY_MASKED_MEAN = _verifier(
     "verify_masked_mean",
     suspects.MASKED_MEAN,
@@ -146,6 +167,8 @@ VERIFY_MASKED_MEAN = _verifier(
         lambda fn: _mean_test(fn, [1.0, 3.0, 5.0], [None] * 3),
         "Your test never checks the mean of a row that is partly masked, where the count differs from the length.",
     ),
+    Mistake(lambda fn: _alarm_above_a_limit(fn, 50.0), _BLIND_TO_NAN),
+    Mistake(lambda fn: _alarm_above_a_limit(fn, torch.nan), _BLIND_TO_NAN),
     Mistake(
         lambda fn: _compare(fn, suspects.MASKED_MEAN, _noise(40, 7), _noise(40, 7) > -1, 1, tolerance=0), _TOO_STRICT
     ),
@@ -209,8 +232,8 @@ VERIFY_SQUARED_DISTANCES = _verifier(
         "Your test notices the shape of the table, but not its values. Compare them with a reference, and `assert`.",
     ),
     Mistake(
-        lambda fn: _distance_test(fn, _noise(20, 6, mean=1000), _noise(21, 6, mean=1000), tolerance=0),
-        "Your test refuses an answer that is as accurate as the contract asks. Allow 1e-3, absolute plus relative, "
+        lambda fn: _distance_test(fn, _noise(20, 6, mean=1000), _noise(21, 6, mean=1000), tolerance=1e-4),
+        "Your test refuses an answer that is as accurate as the contract asks. Allow 1e-3 for both `rtol` and `atol`, "
         "and take the reference from the very float32 points that `fn` gets.",
     ),
 )

@@ -20,7 +20,7 @@ from autograder.catalog.ch15_custom_functions.shared import (
 from autograder.draw import Draw
 from autograder.exercise import Mistake
 from autograder.rules import Without
-from autograder.rules.backward_memory import LinearPeakEitherWay
+from autograder.rules.backward_memory import LinearPeakEitherWay, PeakFollowsBlock
 
 BLOCK = 64
 # float32 holds a score of 1000 to about 1e-4, and the gradients multiply that by keys of 45.
@@ -64,9 +64,11 @@ def _weights(q: Tensor, k: Tensor, start: int, causal: bool) -> Tensor:
     return scores.softmax(-1)
 
 
-def _forward(q: Tensor, k: Tensor, v: Tensor, block: int, causal: bool) -> Tensor:
+def _forward(
+    q: Tensor, k: Tensor, v: Tensor, block: int, causal: bool, weights_of: Callable[..., Tensor] = _weights
+) -> Tensor:
     starts = range(0, q.shape[2], block)
-    return torch.cat([_weights(q[:, :, i : i + block], k, i, causal) @ v for i in starts], dim=2)
+    return torch.cat([weights_of(q[:, :, i : i + block], k, i, causal) @ v for i in starts], dim=2)
 
 
 def _through_softmax(weights: Tensor, grad: Tensor) -> Tensor:
@@ -138,9 +140,30 @@ def _whole_mask(grad: Tensor, q: Tensor, k: Tensor, v: Tensor, block: int, causa
     return _backward(grad, q, k, v, block, causal, weights_of)
 
 
+def _shares_kept(grad: Tensor, q: Tensor, k: Tensor, v: Tensor, block: int, causal: bool) -> tuple[Any, ...]:
+    shares = []
+
+    def collect(total: Tensor, share: Tensor) -> Tensor:
+        shares.append(share)
+        return total + share
+
+    return _backward(grad, q, k, v, block, causal, collect=collect)
+
+
+def _own_block(method: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *arguments: method(*arguments[:-2], BLOCK // 2, arguments[-1])
+
+
+def _unshifted(q: Tensor, k: Tensor, start: int, causal: bool) -> Tensor:
+    powers = (q @ k.mT / math.sqrt(q.shape[-1])).exp()
+    powers = powers.tril(start) if causal else powers
+    return powers / powers.sum(-1, keepdim=True)
+
+
 def _long(causal: bool) -> LinearPeakEitherWay:
     def case(draw: Draw, n: int) -> Case:
-        return Case(*_inputs(draw, 1, 1, n, n, 2, 2), BLOCK, causal)
+        # Wide enough that keeping every block's share of the gradients for `k` and `v` shows as a square.
+        return Case(*_inputs(draw, 1, 1, n, n, 8, 8), BLOCK, causal)
 
     return LinearPeakEitherWay(case, "T", 2 * BLOCK, masked=causal)
 
@@ -152,7 +175,11 @@ BLOCKED_ATTENTION = function_exercise(
     typical=_typical,
     growing=lambda draw, n: Case(*_inputs(draw, n, n + 1, 2 * n, 2 * n, n + 2, n + 3), n, True),
     without=(Without("*attention*"),),
-    rules=(_long(causal=False), _long(causal=True)),
+    rules=(
+        _long(causal=False),
+        _long(causal=True),
+        PeakFollowsBlock(lambda draw, block: Case(*_inputs(draw, 1, 1, 96, 96, 2, 2), block, False), 48),
+    ),
     hints=(
         "Get it right with no blocks first: four products and one step through the softmax. The check will then "
         "complain of nothing but memory.",
@@ -204,6 +231,24 @@ BLOCKED_ATTENTION = function_exercise(
             _with(weights_of=lambda q, k, start, causal: _weights(q, k, 0, causal)),
             "In `backward`, the causal mask counts each block's queries from 0. Use their positions in the whole "
             "sequence.",
+        ),
+        Mistake(
+            saving(partial(_forward, weights_of=lambda q, k, start, causal: _weights(q, k, 0, causal)), _backward),
+            "The causal mask counts each block's queries from 0, so later blocks see too few keys. Use their "
+            "positions in the whole sequence.",
+        ),
+        Mistake(
+            saving(partial(_forward, weights_of=_unshifted), _backward),
+            "`exp` of the raw scores overflows, or gives 0. Subtract each row's maximum first, or call `softmax`.",
+        ),
+        Mistake(
+            saving(_forward, _shares_kept),
+            "Something as long as the sequence is kept for every block, such as its share of the gradients for `k` "
+            "and `v`, or its rows of a mask. Add each share to a running total, and let it go.",
+        ),
+        Mistake(
+            saving(_own_block(_forward), _own_block(_backward)),
+            "Your blocks have a size of their own. `block` is how the caller trades memory for speed.",
         ),
         Mistake(
             saving(_forward, _whole_table),

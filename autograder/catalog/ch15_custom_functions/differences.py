@@ -116,6 +116,10 @@ NUMERICAL_GRADIENT = Exercise(
             lambda f, x, eps: ((f(x + eps) - f(x - eps)) / (2 * eps)).expand(x.shape),
             "Every element moves at once, which gives the sum of all the slopes. Move one at a time.",
         ),
+        Mistake(
+            lambda f, x, eps: _central(f, x, 1e-6),
+            "Your step is a tiny one of your own. Use the `eps` that you are given, however large.",
+        ),
         Mistake(_never_put_back, "An element is not put back after its turn, so the later slopes are taken elsewhere."),
         Mistake(
             _remembered_as_a_view,
@@ -124,8 +128,8 @@ NUMERICAL_GRADIENT = Exercise(
         ),
         Mistake(
             _through_a_copy,
-            "You write to a flattened tensor and call `f` on the original. When that is not contiguous, "
-            "`reshape` and `flatten` give a copy, so `f` never sees the step.",
+            "You write the step, or the slope, through `reshape` or `flatten`. Those copy a tensor that is not "
+            "contiguous, so the write is lost. `clone` and `zeros_like` keep the layout of `x`.",
         ),
         Mistake(
             _in_the_callers_tensor,

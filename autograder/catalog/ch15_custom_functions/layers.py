@@ -235,6 +235,10 @@ def _on_the_cpu(grad: Tensor, weight: Tensor, ids: Tensor) -> tuple[Tensor, None
     return table.index_add_(0, ids.flatten(), grad.reshape(-1, weight.shape[1])), None
 
 
+def _in_float32(grad: Tensor, weight: Tensor, ids: Tensor) -> tuple[Tensor, None]:
+    return _table_backward(grad.float(), weight.float(), ids)
+
+
 EMBEDDING = function_exercise(
     "EmbeddingFunction",
     oracle=_lookup,
@@ -268,6 +272,10 @@ EMBEDDING = function_exercise(
         Mistake(
             saving(_lookup, _on_the_cpu),
             "The table of zeros is made on the CPU. `grad_output.new_zeros(shape)` takes both device and dtype.",
+        ),
+        Mistake(
+            saving(_lookup, _in_float32),
+            "The gradient is collected in float32, whatever the dtype of `weight`. Make the zeros from `grad_output`.",
         ),
     ),
 )

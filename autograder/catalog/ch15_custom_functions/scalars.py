@@ -69,7 +69,8 @@ SQUARE = function_exercise(
         Mistake(
             function_of(_keep_the_slope, lambda ctx, grad: ctx.saved_tensors[0] * grad),
             "Autograd cannot follow your gradient back to `x`, so the second derivative loses a term. Whatever "
-            "`forward` computes or detaches has no history: save `x` itself, and work out the slope in `backward`.",
+            "`forward` computes or detaches has no history: save `x` itself, and work out the slope in `backward`, "
+            "without `@once_differentiable`.",
         ),
     ),
 )
@@ -91,6 +92,12 @@ def _logsumexp_cases(draw: Draw) -> Iterator[Case]:
 
 def _logsumexp_backward(grad: Tensor, x: Tensor, dim: int) -> tuple[Tensor, None]:
     return grad.unsqueeze(dim) * x.softmax(dim), None
+
+
+def _keep_the_slopes(ctx: Any, x: Tensor, dim: int) -> Tensor:
+    ctx.save_for_backward(x.softmax(dim))
+    ctx.dim = dim
+    return x.logsumexp(dim)
 
 
 def _shifted_by_one_maximum(x: Tensor, dim: int) -> Tensor:
@@ -142,6 +149,10 @@ LOG_SUM_EXP = function_exercise(
         Mistake(
             saving(torch.logsumexp, lambda grad, x, dim: (grad.unsqueeze(dim) * x.softmax(-1), None)),
             "The slopes are taken along the last axis, whatever `dim` is. Keep `dim` on `ctx`.",
+        ),
+        Mistake(
+            function_of(_keep_the_slopes, lambda ctx, grad: (ctx.saved_tensors[0].mul_(grad.unsqueeze(ctx.dim)), None)),
+            "`backward` writes to a tensor that `forward` saved, so a second pass finds it spoilt. Make a new tensor.",
         ),
     ),
 )

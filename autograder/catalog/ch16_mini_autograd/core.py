@@ -16,6 +16,12 @@ from autograder.programs.scripts import Fixed, script
 from autograder.rules.engines import Agrees, AgreesAtRandom, VisitsOnce
 
 
+def _several_elements(draw: Draw) -> list[Program]:
+    note = "The result has several elements, and no gradient is given."
+    scripts = (script(draw, "c = a * b; c.backward()", a=shape, b=shape) for shape in ((2,), (1, 2)))
+    return [Program(program.lines, note, must_raise=True) for program in scripts]
+
+
 def _arithmetic(draw: Draw) -> Topics:
     yield [script(draw, "c = a + b", a=(2,), b=(2,), forward_only=True)]
     yield [script(draw, "c = a * b", a=(2,), b=(2,), forward_only=True)]
@@ -31,14 +37,19 @@ def _arithmetic(draw: Draw) -> Topics:
     yield [script(draw, "c = a * b; c.backward()", note, a=shape, b=shape) for shape in ((), (1,), (1, 1))]
     yield [script(draw, "c = a + b; c.backward()", note, a=shape, b=shape) for shape in ((), (1,), (1, 1))]
     yield [script(draw, "c = a * b", "The result has one element, and a gradient is given.", a=(), b=())]
-    lines = script(draw, "c = a * b; c.backward()", a=(2,), b=(2,)).lines
-    yield [Program(lines, "The result has several elements, and no gradient is given.", must_raise=True)]
+    yield _several_elements(draw)
     yield [
         script(draw, "c = a * b", "The data is given as ints.", a=[2, -3], b=[0.1, 0.7]),
         script(draw, "c = a * b", a=[0.0, 0.3, 0.0], b=[-1.7, 0.0, 0.0]),
         script(draw, "e = a + b; f = c + d; g = e * f", a=(2, 2), b=(2, 2), c=(2, 2), d=(2, 2)),
         script(draw, "e = a * b; f = e + c; g = d * f", a=(2, 1, 3), b=(2, 1, 3), c=(2, 1, 3), d=(2, 1, 3)),
     ]
+
+
+def _start_if(single: bool, self: Engine, gradient: Any) -> np.ndarray:
+    if gradient is None and not single:
+        raise RuntimeError("A gradient is needed.")
+    return np.ones(self.shape) if gradient is None else gradient
 
 
 def _keep_always(self: Engine, g: np.ndarray) -> None:
@@ -98,6 +109,19 @@ ARITHMETIC = stage_exercise(
             "Your starting gradient is a bare 1. It must have the result's shape, which may be `(1,)` or `(1, 1)`.",
             start=lambda self, gradient: np.array(1.0) if gradient is None else gradient,
             fit=lambda g, shape, name: g,
+        ),
+        flaw(
+            "Only a result with no axes may go without `gradient`. Count its elements: `(1,)` and `(1, 1)` have one.",
+            start=lambda self, gradient: _start_if(self.ndim == 0, self, gradient),
+        ),
+        flaw(
+            "`len` counts the first axis alone. The number of elements is `size`.",
+            start=lambda self, gradient: _start_if(self.ndim == 0 or len(self.data) == 1, self, gradient),
+        ),
+        flaw(
+            "An array stands where Python wants true or false, as in `if gradient:` or `grad or 0`. Ask whether it "
+            "`is None`, or compare its `size`.",
+            start=lambda self, gradient: gradient or Engine.start(self, None),
         ),
         flaw("Every parent is given its share. Ask first whether it requires a gradient.", keep=_keep_always),
         flaw(
@@ -163,6 +187,9 @@ def _graphs(draw: Draw) -> Topics:
     ]
     yield [script(draw, _TWICE.format("a"), "`backward` is called on a leaf itself.", a=(2,))]
     yield [
+        script(draw, "a.backward(incoming); b.backward(incoming)", "Two leaves are given one array.", a=(2,), b=(2,))
+    ]
+    yield [
         script(draw, "c = a + b; c.backward(incoming); a.zero_grad(); c.backward(incoming)", a=(2,), b=(2,)),
         script(
             draw, "a.zero_grad(); b.zero_grad(); c = a * b", "There is nothing to clear yet.", a=(2,), b=Fixed((2,))
@@ -179,8 +206,10 @@ def _graphs(draw: Draw) -> Topics:
         script(draw, "c = b * b; d = a + c; e = d * c", a=(2,), b=Fixed((2,))),
         script(draw, "c = a * b; d = b * a; e = c * d", "`c` and `d` are equal, yet distinct.", a=(), b=()),
     ]
-    lines = script(draw, "c = a * b; c.backward()", a=(2,), b=(2,)).lines
-    yield [Program(lines, "The result has several elements, and no gradient is given.", must_raise=True)]
+    # This stage's `backward` replaces the first one, so it must keep that one's promises too.
+    yield [script(draw, "c = a * b; c.backward()", a=shape, b=shape) for shape in ((1,), (1, 1))]
+    yield [script(draw, "c = a * b", a=[0.0, 0.313], b=[-1.717, 0.0])]
+    yield _several_elements(draw)
 
 
 _DEEP = Program(
@@ -258,6 +287,13 @@ def _start_in_the_root(self: Engine, gradient: Any) -> np.ndarray:
     return Engine.start(self, gradient)
 
 
+def _leaf_keeps_the_start(self: Engine, gradient: Any = None) -> None:
+    if self.parents:
+        Engine.backward(self, gradient)
+    else:
+        _keep_as_given(self, start_uncopied(self, gradient))
+
+
 _ADDS_IN_PLACE = "You add a share with `+=`, into an array that others were handed too. Make a new array."
 _SURVIVES = (
     "Inner tensors still hold the last pass's gradient, and send it back again with the new one. Only a leaf's "
@@ -306,13 +342,18 @@ GRAPHS = stage_exercise(
         SURVIVES,
         flaw(_SURVIVES, keep=_keep_inner_too, pending=_with_the_roots_too),
         flaw(
-            "Each pass replaces the leaves' gradients. In PyTorch they add up until `zero_grad` is called.",
+            "A second pass adds nothing: it replaces the leaves' gradients, or the first has taken the graph apart. "
+            "They must add up until `zero_grad` is called.",
             keep=_keep_latest,
         ),
         flaw(
             "The starting gradient replaces the root's `.grad`. When the root is a leaf, it must be added, like any "
             "other share.",
             start=_start_in_the_root,
+        ),
+        flaw(
+            "A leaf that is itself the root stores the caller's `gradient` as it is. It needs a copy too.",
+            backward=_leaf_keeps_the_start,
         ),
         flaw("`zero_grad` leaves the gradient where it was.", zero_grad=lambda self: None),
         flaw(

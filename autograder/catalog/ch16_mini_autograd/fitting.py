@@ -9,7 +9,7 @@ import numpy as np
 from autograder.cases import Written
 from autograder.draw import Draw
 from autograder.exercise import Exercise, Mistake
-from autograder.rules.fitting import Fits, LoopsOverStepsAlone
+from autograder.rules.fitting import Fits, LoopsOverStepsAlone, UsesTheEngine
 
 
 def _problem(draw: Draw, rows: int, columns: int, steps: int, rate: float = 0.1) -> Written:
@@ -70,7 +70,11 @@ FIT_LINEAR = Exercise(
     "fit_linear",
     oracle=_by_calculus,
     cases=lambda draw: (),
-    rules=(Fits(_problems), LoopsOverStepsAlone(lambda draw, n: _problem(draw, n, n + 1, steps=1))),
+    rules=(
+        Fits(_problems),
+        UsesTheEngine(lambda draw: _problem(draw, 3, 2, steps=2)),
+        LoopsOverStepsAlone(lambda draw, n: _problem(draw, n, n + 1, steps=1)),
+    ),
     bfloat16=False,
     hints=(
         "`@` needs two axes on both sides. What shape must the weight have, and what shape has the prediction then?",
@@ -101,6 +105,11 @@ FIT_LINEAR = Exercise(
         _wrong(
             "You return the weight as a `Tensor`. The caller wants its `.data`.",
             finish=lambda weight, bias: (weight, bias),
+        ),
+        Mistake(
+            _by_calculus,
+            "You work the gradients out in some other way. Build the loss from `Tensor`s, call `backward`, and read "
+            "each leaf's `.grad`: that loop will train any model.",
         ),
     ),
 )

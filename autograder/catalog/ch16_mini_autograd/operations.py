@@ -1,6 +1,7 @@
 """The stages that add operations: each is a forward formula and a rule."""
 
 import operator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ def _beside_others(draw: Draw, expression: str, a: Any, shape: tuple[int, ...]) 
     ]
 
 
+_TINY = "The values are tiny, so an epsilon or a clip would show."
 _SHAPE_PAIRS = (
     *(((2,), (2, 2)), ((2, 1), (2, 2)), ((1,), (3,)), ((), (2,)), ((2, 1), (3,)), ((1, 1), (1,))),
     *(((3,), (2, 2, 3)), ((1, 3, 1), (2, 3, 2)), ((2, 1), (3, 2, 2)), ((1, 2), (2, 1, 2))),
@@ -58,7 +60,7 @@ def _broadcasting(draw: Draw) -> Topics:
     yield from _operator(draw, "/")
     yield [
         script(draw, "c = a / b", "One value is 0.", a=[0.0, 3.0], b=(2,)),
-        script(draw, "c = a / b", "The values are tiny.", a=[3e-9, 2e-9], b=[1e-9, -4e-9]),
+        script(draw, "c = a / b", _TINY, a=[3e-30, 2e-30], b=[1e-30, -4e-30]),
         script(draw, "c = a * b; d = c - b; e = d / a", a=(2, 1), b=Fixed((3,))),
         script(draw, "c = a * 2; d = c + b; e = d * c", a=(2, 1), b=(3,)),
     ]
@@ -74,6 +76,15 @@ def _without_keepdims(g: np.ndarray, shape: tuple[int, ...], name: str) -> np.nd
     return summed_back(g, shape).squeeze(tuple(axis for axis, size in enumerate(shape) if size == 1))
 
 
+def _axis_by_axis(g: np.ndarray, shape: tuple[int, ...], name: str, keepdims: bool = True, leading: int = 9) -> Any:
+    for _ in range(min(leading, g.ndim - len(shape))):
+        g = g.sum(0)
+    for axis, size in enumerate(shape):
+        g = g.sum(axis, keepdims=keepdims) if size == 1 else g
+    return g
+
+
+_SUMMED_AWAY = "An axis of size 1 is summed away. It must stay, with `keepdims=True`."
 NOT_SUMMED_BACK = flaw(
     "The share of a broadcast operand keeps the result's shape. What was stretched going forward must be summed "
     "going back.",
@@ -119,7 +130,9 @@ BROADCASTING = stage_exercise(
             "You sum over the axes where the operand had size 1, but not over the leading axes that it lacked.",
             fit=_size_one_axes_only,
         ),
-        flaw("An axis of size 1 is summed away. It must stay, with `keepdims=True`.", fit=_without_keepdims),
+        flaw(_SUMMED_AWAY, fit=_without_keepdims),
+        flaw(_SUMMED_AWAY, fit=partial(_axis_by_axis, keepdims=False)),
+        flaw("Only one leading axis is summed away. There may be several.", fit=partial(_axis_by_axis, leading=1)),
         flaw(
             "You average over the stretched axes. Each use of a value adds to its gradient, so they are summed.",
             fit=lambda g, shape, name: summed_back(g, shape, np.mean),
@@ -175,7 +188,8 @@ _STRETCHED = (((3, 1, 2), (2, 2)), ((1, 2), (3, 2, 2)), ((1, 2, 3), (2, 3, 1)), 
 def _functions(draw: Draw) -> Topics:
     yield [script(draw, "b = a.exp()", a=[0.5, -1.0, 2.0]), script(draw, "b = a.exp()", a=0.5)]
     yield [script(draw, "b = a.log()", a=[0.5, 4.0]), script(draw, "b = a.log()", a=3.0)]
-    yield [script(draw, "b = a.log()", "The values are tiny.", a=[1e-9, 4e-9])]
+    yield [script(draw, "b = a.log()", _TINY, a=[1e-30, 4e-30])]
+    yield [script(draw, "b = a.exp()", "The values are large, so a clip would show.", a=[600.0, 599.0])]
     yield [script(draw, "b = a.relu()", a=[-2.0, 0.5, 3.0, -0.5]), script(draw, "b = a.relu()", a=2.0)]
     yield [script(draw, "b = a.relu()", "One value is exactly 0, where the slope is 0.", a=[0.0, 3.0])]
     for name in ("sum", "mean"):
@@ -253,6 +267,11 @@ FUNCTIONS = stage_exercise(
             sum_rule=lambda g, x, axis, keepdims: spread(g, x, axis, False),
         ),
         flaw(
+            "The share is not stretched to its parent's shape. Every element of a total gets that total's gradient.",
+            sum_rule=lambda g, x, axis, keepdims: g if keepdims or axis is None else np.expand_dims(g, axis),
+        ),
+        flaw("`mean` ignores `keepdims`.", mean=lambda self, axis=None, keepdims=False: Engine.mean(self, axis)),
+        flaw(
             "`if axis:` takes axis 0 for no axis at all. Ask whether it `is None`.",
             mean=_mean_by(lambda x, axis: x.shape[axis] if axis else x.size),
         ),
@@ -320,12 +339,23 @@ def _indexing(draw: Draw) -> Topics:
         script(draw, "b = a[1:]; b.backward(incoming); b.backward(incoming)", "`backward` is called twice.", a=(3,)),
         script(draw, "c = a.reshape((2, 2)); d = b.transpose(0, 1); e = c + d", a=(4,), b=(2, 2)),
     ]
+    yield [script(draw, "b = a[np.array([2, 0])]; c = b / 7", "The gradients are not whole numbers.", a=(3,))]
 
 
 def _through_flat(g: np.ndarray, x: np.ndarray, index: Any) -> np.ndarray:
     total = np.zeros_like(x)
     np.add.at(total.reshape(-1), np.arange(x.size).reshape(x.shape)[index], g)
     return total
+
+
+def _zeros_made_once(self: Engine, index: Any) -> Engine:
+    total = np.zeros(self.shape)
+
+    def rule(g: np.ndarray) -> list[np.ndarray]:
+        np.add.at(total, index, g)
+        return [total]
+
+    return self.made(self.data[index], (self,), rule)
 
 
 REPEATS_LOST = flaw(
@@ -374,6 +404,14 @@ INDEXING = stage_exercise(
             index_rule=lambda g, x, index: scattered(np.ones_like(g), x, index),
         ),
         REPEATS_LOST,
+        flaw(
+            "The zeros are made outside the rule, so a second pass adds to what the first left in them.",
+            __getitem__=_zeros_made_once,
+        ),
+        flaw(
+            "The gradient is collected in an array of ints, which drops its fractions.",
+            index_rule=lambda g, x, index: np.trunc(scattered(g, x, index)),
+        ),
         *map(_bare_share, ("reshape", "transpose", "index")),
         flaw(
             "You write through a reshape of `zeros_like`, which copies a transposed layout. There `reshape` makes a "

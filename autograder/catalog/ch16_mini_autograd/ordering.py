@@ -38,6 +38,7 @@ def _with_many_orders(draw: Draw) -> Iterator[Written]:
     yield _graph({"d": ["b", "c"], "b": ["a"], "c": ["a"], "a": []})
     yield _graph({2: (0, 1), 1: (0,), 0: (), 3: (2,)}, "`parents` gives tuples, and 3 is not reached.")
     yield _graph({"x": [1, (2, 3)], 1: [""], (2, 3): [""], "": []}, "These nodes cannot be sorted.")
+    yield _graph({0: [-1, -2, "-1"], -1: [], -2: [], "-1": []}, "Nodes that print or hash alike may still differ.")
     for count in (6, 7, 8, 10, 12, 14):
         names = draw.permutation(count).tolist()
         earlier = {name: names[max(0, at - 4) : at] for at, name in enumerate(names)}
@@ -129,7 +130,12 @@ TOPOLOGICAL_ORDER = Exercise(
         Mistake(_marked_when_pushed, _FIRST_MET),
         Mistake(
             lambda root, parents: list(dict.fromkeys(_every_path(root, parents))),
-            "You walk every path, and each reuse doubles their number. Do not open a node that was opened before.",
+            "You walk every path, and each reuse doubles their number. Do not open a node that was opened before, or "
+            "one that equals it: remember the nodes themselves, and not their `id`.",
+        ),
+        Mistake(
+            lambda root, parents: list({str(node): node for node in _sorted(root, parents)}.values()),
+            "Two different nodes are taken for one. Remember the nodes themselves, and not their text.",
         ),
         Mistake(
             _recursive,
