@@ -163,7 +163,7 @@ def _unshifted(q: Tensor, k: Tensor, start: int, causal: bool) -> Tensor:
 def _long(causal: bool) -> LinearPeakEitherWay:
     def case(draw: Draw, n: int) -> Case:
         # Wide enough that keeping every block's share of the gradients for `k` and `v` shows as a square.
-        return Case(*_inputs(draw, 1, 1, n, n, 8, 8), BLOCK, causal)
+        return Case(*_inputs(draw, 1, 1, n, n, 10, 10), BLOCK, causal)
 
     return LinearPeakEitherWay(case, "T", 2 * BLOCK, masked=causal)
 
