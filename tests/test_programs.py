@@ -98,11 +98,24 @@ def test_a_wrapper_of_pytorch_is_refused_at_every_stage(exercise):
         (engine(keep=lambda self, g: setattr(self, "grad", Engine(g))), "return type"),
         (engine(backward=lambda self, gradient=None: exit()), "runs"),
         (engine(start=lambda self, gradient: (gradient.copy(), gradient.fill(0))[0]), "input untouched"),
+        (engine(keep=lambda self, g: setattr(self, "grad", np.float32(g))), "dtype"),
+        (engine(keep=lambda self, g: setattr(self, "grad", g * self.requires_grad)), "gradient"),
     ],
 )
 def test_what_is_no_engine_gets_a_verdict(answer, rule):
     report = grade("Tensor.arithmetic", answer)
     assert (report.broken, report.score) == ((rule,), 0), report
+
+
+@pytest.mark.parametrize(
+    "clipped",
+    [
+        {"exp": lambda self: self.unary("exp", np.exp(self.data.clip(-500, 500)))},
+        {"log": lambda self: self.unary("log", np.log(self.data.clip(1e-15)))},
+    ],
+)
+def test_an_engine_that_clips_is_refused(clipped):
+    assert "a clip would show" in str(grade("Tensor.functions", engine(**clipped)))
 
 
 def test_an_order_that_uses_up_the_graph_is_refused():
