@@ -840,7 +840,7 @@ if solved("Tensor.random_graphs", Tensor):
 #
 # `x` is a `[N, D]` NumPy array and `y` is `[N]`. The model predicts `x @ weight + bias`. Start both from zeros, and take `steps` steps (perhaps none) on the mean of the `N` squared errors, each time subtracting `learning_rate` times the gradient. Return `(weight, bias)`: a `[D]` array and a number.
 #
-# The first argument is the class to use, and the gradients must come from its `backward`. The check passes in a sound one, so that these points do not depend on your engine; use only what the stages promise, and it will run on yours too. In particular, `@` needs two axes on both sides. NumPy is allowed for the rest, and the only loop is over the steps (and over the two parameters, if you like).
+# The first argument is the class to use, and the gradients must come from its `backward`. The check passes in a sound class, so that these points do not depend on your engine; use only what the stages promise, and it will run on yours too. In particular, `@` needs two axes on both sides. NumPy is allowed for the rest, and the only loop is over the steps (and over the two parameters, if you like).
 #
 # ```python
 # >>> fit_linear(Tensor, np.array([[1.0], [3.0]]), np.array([2.0, 6.0]), 1, 0.25)
