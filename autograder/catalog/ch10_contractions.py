@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from autograder.cases import Case, Code
+from autograder.cases import Case, Code, Written
 from autograder.draw import Draw
 from autograder.exercise import Exercise, Mistake
 from autograder.rules import NO_LOOP, NoLoop, WithoutAutograd
@@ -49,6 +49,14 @@ ATTENTION_SCORES = Exercise(
         Mistake(lambda q, k: q @ k.mT, "The dot products are right, but not yet divided by the root of `D`."),
         Mistake(lambda q, k: q @ k.mT / q.shape[-1], "You divide by `D`, and not by its square root."),
         Mistake(lambda q, k: q @ k.mT * _root(q), "You multiply by the root of `D`. Divide by it."),
+        Mistake(
+            lambda q, k: q @ k.mT / q.shape[-1] / 2,
+            "You divide by `D` and then by 2, as `/ D ** 1/2` does. Write the power as `0.5`.",
+        ),
+        Mistake(
+            lambda q, k: q @ k.mT / q.shape[-2] ** 0.5,
+            "You divide by the root of `T`, the number of queries. `D` is the size of the last axis of the inputs.",
+        ),
         Mistake(
             lambda q, k: q @ k.mT / k.shape[-2] ** 0.5,
             "You divide by the root of `S`, the number of keys. `D` is the size of the last axis of the inputs.",
@@ -160,6 +168,12 @@ def _factor_cases(draw: Draw) -> Iterator[Case]:
     yield Case(a, b, c, note=_EQUAL_SIZES)
     yield Case(draw.small(4, 1), draw.small(3, 1), draw.small(6, 1), note="There is one outer product.")
     yield Case(draw.small(1, 3), draw.small(2, 3), draw.small(1, 3))
+    yield Written(
+        "a = torch.tensor([[1.0, 2.0, 0.0], [3.0, -1.0, 2.0]])\n"
+        "b = torch.tensor([[1.0, 2.0], [-1.0, 1.0], [4.0, 0.0]]).T\n"
+        "c = torch.tensor([[1.0, 10.0, -2.0], [2.0, 0.0, 1.0]])",
+        note="`b` is a transpose, and the others are not.",
+    )
     *sizes, rank = draw.sizes(4)
     yield Case(*(draw.normal(size, rank) for size in sizes))
 
@@ -196,6 +210,11 @@ CP_RECONSTRUCT = Exercise(
             lambda a, b, c: torch.einsum("ir,jr,kr->ijk", a, b, c) / a.shape[1],
             "You average the outer products. Add them up.",
         ),
+        Mistake(
+            lambda a, b, c: ((b[None] * a[:, None]).view(-1, a.shape[1]) @ c.T).view(len(a), len(b), -1),
+            "A product takes its layout from its inputs, so `view` may be unable to merge its axes. Use `reshape`.",
+            calls=("view",),
+        ),
         Mistake(_sum_of_outer_products, "You build the result in a Python loop. A contraction does it in one call."),
     ),
 )
@@ -219,6 +238,10 @@ def _matmul_cases(draw: Draw) -> Iterator[Case]:
     yield case((2, 3), (2, 3, 1), "One `a` serves the whole batch.")
     yield case((1, 2, 2), (2, 2, 2), "The batch axis of `a` is stretched.")
     yield case((2, 2, 2), (2, 2, 2), _EQUAL_SIZES)
+    yield case((1, 1, 2), (2, 2, 2, 1), "`a` lacks one batch axis, and the other is stretched.")
+    yield case((2, 2, 1, 2), (1, 2, 1), "`b` lacks one batch axis, and the other is stretched.")
+    yield case((1, 1, 1, 2), (2, 3, 2, 1), "Both batch axes of `a` are stretched.")
+    yield case((3, 2, 1, 2), (1, 1, 2, 1), "Both batch axes of `b` are stretched.")
     batch, heads, n, k, m = draw.sizes(5)
     yield case((batch, heads, n, k), (k, m), fill=draw.normal)
     yield case((n, k), (batch, heads, k, m), fill=draw.normal)
@@ -228,6 +251,16 @@ def _matmul_cases(draw: Draw) -> Iterator[Case]:
 
 def _sum_leading(grad: Tensor, shape: Sizes) -> Tensor:
     return grad.flatten(0, grad.ndim - len(shape) - 1).sum(0) if grad.ndim > len(shape) else grad
+
+
+def _sum_one_kind(grad: Tensor, shape: Sizes) -> Tensor:
+    return _sum_leading(grad, shape) if grad.ndim > len(shape) else grad.sum_to_size(shape)
+
+
+def _sum_first_stretched(grad: Tensor, shape: Sizes) -> Tensor:
+    grad = _sum_leading(grad, shape)
+    stretched = [axis for axis, size in enumerate(shape) if size != grad.shape[axis]]
+    return grad.sum(stretched[0], keepdim=True) if stretched else grad
 
 
 def _matmul_backward(
@@ -269,6 +302,15 @@ MATMUL_BACKWARD = Exercise(
             _matmul_backward(back=_sum_leading),
             "The batch axes that an operand lacks are summed, but not those where it has size 1. They were "
             "stretched too.",
+        ),
+        Mistake(
+            _matmul_backward(back=_sum_one_kind),
+            "You sum either the batch axes that an operand lacks, or those where it has size 1. One operand may have "
+            "both kinds.",
+        ),
+        Mistake(
+            _matmul_backward(back=_sum_first_stretched),
+            "Only the first stretched axis of size 1 is summed. An operand may have several.",
         ),
         Mistake(
             _matmul_backward(back=lambda grad, shape: grad.sum_to_size(shape) * int(np.prod(shape)) / grad.numel()),
@@ -363,6 +405,14 @@ LAST_TOKEN = Exercise(
         Mistake(
             _or_zeros(lambda mask: mask.long().argmax(1)),
             "This is the first kept position. Among equal values, `argmax` finds the first.",
+        ),
+        Mistake(
+            _or_zeros(lambda mask: mask.flip(1).long().argmax(1)),
+            "You find the position in the flipped mask, so it counts from the end. Turn it back before you index.",
+        ),
+        Mistake(
+            _or_zeros(lambda mask: mask.long().argmax(1) + mask.sum(1) - 1),
+            "You count on from the first kept position. That falls short when there is padding in the middle.",
         ),
         Mistake(
             lambda hidden, mask: _at(hidden, _last_kept(mask)),
@@ -465,8 +515,8 @@ PER_SAMPLE_GRADIENTS = Exercise(
         ),
         Mistake(
             _followed_by(lambda each: each.sum(0)),
-            "This is the gradient of the total loss, in which the samples are already added up. Take the gradient "
-            "inside the map over the samples.",
+            "This is one gradient for the whole batch, in which the samples are already added up or averaged. Take "
+            "the gradient inside the map over the samples, and keep each one.",
         ),
         Mistake(
             _followed_by(lambda each: each.sum(0).expand_as(each)),

@@ -125,7 +125,7 @@ def _point_cases(draw: Draw) -> Iterator[Case]:
 _NO_LOOP_OVER_POINTS = NoLoop(lambda draw, n: Case(draw.normal(n, n + 2), draw.normal(n + 1, n + 2)))
 _ROOT = "These are the distances themselves. The exercise asks for their squares, so no root is needed."
 _TRANSPOSED = "The table is transposed: `x` should run down the rows, and `y` along the columns."
-_ROW_LOOP = "You go through the points one at a time. Let one operation handle them all."
+_ROW_LOOP = "You go through the points, or their coordinates, one at a time. Let one operation handle them all."
 
 NAIVE_DISTANCES = Exercise(
     "naive_distances",
@@ -189,7 +189,22 @@ _NO_CLAMP = (
 _OWN_CENTRES = (
     "Each set is moved by its own mean, which changes the distances between the sets. Move both by the same vector."
 )
-_TABLE = 4 * 160 * 192
+_OWN_PAIRS = (
+    "One set meets itself in a table of all pairs, as in `x @ x.T`. Its squared lengths are only that table's "
+    "diagonal: square the coordinates and add them up."
+)
+
+
+def _table_budget(n: int, m: int, d: int, table: str, cells: int) -> Memory:
+    """A few `[N, M]`, on sizes that expose `table`, which has that many `cells`."""
+    budget = a_few(4 * n * m, 4 * (n * m + n * d + m * d))
+    return Memory(lambda draw: Case(draw.normal(n, d), draw.normal(m, d)), budget, table, 4 * cells)
+
+
+def _lengths_from_diagonal(x: Tensor, y: Tensor) -> Tensor:
+    x, y = x - y.mean(0), y - y.mean(0)
+    return ((x @ x.T).diagonal()[:, None] + y.square().sum(1) - 2 * x @ y.T).clamp(min=0)
+
 
 SQUARED_DISTANCES = Exercise(
     "squared_distances",
@@ -198,12 +213,9 @@ SQUARED_DISTANCES = Exercise(
     rules=(
         _WITHOUT_CDIST,
         _NO_LOOP_OVER_POINTS,
-        Memory(
-            lambda draw: Case(draw.normal(160, 48), draw.normal(192, 48)),
-            a_few(_TABLE, _TABLE + 4 * 352 * 48),
-            "[N, M]",
-            _TABLE,
-        ),
+        _table_budget(160, 192, 48, "[N, M]", 160 * 192),
+        _table_budget(384, 8, 2, "[N, N]", 384**2),
+        _table_budget(8, 384, 2, "[M, M]", 384**2),
         NeverNegative(lambda draw: Case(*_copies(draw), note=_COPIES, tolerance=_PROMISED)),
         Accurate(_far_points),
     ),
@@ -223,6 +235,8 @@ SQUARED_DISTANCES = Exercise(
             "The differences of all pairs form an `[N, M, D]` tensor, `D` times the size of the result. "
             "A matrix product sums over `D` without storing it.",
         ),
+        Mistake(_lengths_from_diagonal, _OWN_PAIRS),
+        Mistake(lambda x, y: _lengths_from_diagonal(y, x).T, _OWN_PAIRS),
         Mistake(_uncentred, _CANCELLATION),
         Mistake(_unclamped, _NO_CLAMP),
         Mistake(_own_centres, _OWN_CENTRES),
@@ -294,6 +308,11 @@ def _in_blocks(
     return torch.cat(values), torch.cat(indices)
 
 
+def _indices_offset(x: Tensor, y: Tensor, k: int, block: int) -> tuple[Tensor, Tensor]:
+    distances, indices = _in_blocks(x, y, k, block)
+    return distances, indices + torch.arange(len(x), device=x.device)[:, None] // block * block
+
+
 def _block_budgets(case: Callable[..., Case], whole: str, cube: str) -> Iterator[Memory]:
     """A few `[block, M]`, on two shapes of `case(draw, n, m, d, block)`, so that feedback can name the table."""
     for table, n, d, block in ((whole, 768, 6, 6), (cube, 128, 64, 32)):
@@ -303,9 +322,10 @@ def _block_budgets(case: Callable[..., Case], whole: str, cube: str) -> Iterator
 
 
 _WHOLE_TABLE = (
-    "A whole `{}` table or mask is alive at once: it is made in one go, or its blocks are kept, perhaps by a view. "
-    "Reduce each block to a small tensor of its own before you compute the next."
+    "Too much of a `{}` table or mask is alive at once: it is made in one go, or in pieces larger than `block`, or "
+    "its blocks are kept, perhaps by a view. Reduce each block to a small tensor of its own before the next."
 )
+_CHUNK = "`chunk(block)` makes `block` pieces, whatever their size. `split(block)` makes pieces of that size."
 _SHORT_BLOCK = "The last, shorter block is left out, as happens when the blocks are counted with `//`."
 
 NEAREST_NEIGHBORS = Exercise(
@@ -360,7 +380,12 @@ NEAREST_NEIGHBORS = Exercise(
         Mistake(partial(_in_blocks, distances=_unclamped), _NO_CLAMP),
         Mistake(
             lambda x, y, k, block: _in_blocks(x, y, k, 1),
-            "You go through the queries one at a time. Take `block` of them in each step.",
+            "A loop takes one query, neighbour or coordinate at a time. Only a loop over blocks is allowed.",
+        ),
+        Mistake(lambda x, y, k, block: _in_blocks(x, y, k, len(x.chunk(block)[0])), _CHUNK, calls=("chunk",)),
+        Mistake(
+            _indices_offset,
+            "You add each block's start to its indices. They count the points of `y`, which every block sees whole.",
         ),
     ),
 )
@@ -381,6 +406,8 @@ def _pair_cases(draw: Draw) -> Iterator[Case]:
     a, b = draw.normal(5, 4, spread=0.1), draw.normal(5, 4, spread=0.1)
     a[:, 0], b[:, 0] = torch.tensor([3, -3, 3, -3, -3]), torch.tensor([3, 3, -3, 3, -3])
     yield Case(a, b, 0.01, 2, note="The logits reach ±900.", tolerance=Tolerance(1e-3, 2e-2))
+    a, b = torch.tensor([[[30.0], [0.1], [-0.1]], [[3.0], [-3.0], [1.0]]], dtype=torch.float64)
+    yield Case(a, b, 0.1, 2, note="Only the first row's logits are large.", tolerance=Tolerance(1e-3, 2e-2))
 
 
 def _labels(logits: Tensor, start: int) -> Tensor:
@@ -411,11 +438,20 @@ def _products_stored(a: Tensor, b: Tensor, temperature: float, block: int) -> Te
     return torch.cat([_row_losses((a[s : s + block, None] * b).sum(-1) / temperature, s) for s in starts]).mean()
 
 
+def _one_shift_for_all_rows(logits: Tensor, start: int) -> Tensor:
+    shifted = logits - logits.max()
+    return shifted.exp().sum(1).log() - shifted.diagonal(start)
+
+
 def _pairs(draw: Draw, size: int, d: int, block: int) -> Case:
     return Case(draw.normal(size, d), draw.normal(size, d), 2.0, block)
 
 
 _loss = _loss_with()
+_LEFT_THE_LOGS = (
+    "`exp` of a large logit overflows, and a tiny probability rounds to 0 before its `log`. Use `logsumexp`, "
+    "`log_softmax` or `cross_entropy`, which stay with logs."
+)
 
 CONTRASTIVE_LOSS = Exercise(
     "contrastive_loss",
@@ -456,6 +492,25 @@ CONTRASTIVE_LOSS = Exercise(
             "You average the blocks' means, so each row of a short last block counts for more than the others.",
         ),
         Mistake(
+            lambda a, b, temperature, block: (
+                torch.stack([losses.mean() for losses in _block_losses(a, b, temperature, block)]).sum()
+                * block
+                / len(a)
+            ),
+            "Each block's mean is multiplied by `block`, but the last block may have fewer rows than that.",
+        ),
+        Mistake(
+            lambda a, b, temperature, block: _loss(a, b, temperature, len(a.chunk(block)[0])), _CHUNK, calls=("chunk",)
+        ),
+        Mistake(
+            _loss_with(lambda logits, start: _row_losses(logits.softmax(1), start)),
+            "You pass probabilities to the cross-entropy, which takes a softmax of its own. Give it the logits.",
+        ),
+        Mistake(
+            _loss_with(_one_shift_for_all_rows),
+            "One maximum shifts a whole block, so in a row far below it every `exp` rounds to 0. Shift each row.",
+        ),
+        Mistake(
             lambda a, b, temperature, block: _loss(a, b, temperature, block) * len(a),
             "The rows' losses are added up, but not divided by `B`.",
         ),
@@ -471,11 +526,8 @@ CONTRASTIVE_LOSS = Exercise(
             lambda a, b, temperature, block: _loss(F.normalize(a), F.normalize(b), temperature, block),
             "You scale the rows to length 1. Many models do, but that is the caller's choice: use them as they are.",
         ),
-        Mistake(
-            _loss_with(lambda logits, start: logits.exp().sum(1).log() - logits.diagonal(start)),
-            "`exp` of a large logit overflows, and a tiny probability rounds to 0 before its `log`. Use `logsumexp`, "
-            "`log_softmax` or `cross_entropy`, which stay with logs.",
-        ),
+        Mistake(_loss_with(lambda logits, start: logits.exp().sum(1).log() - logits.diagonal(start)), _LEFT_THE_LOGS),
+        Mistake(_loss_with(lambda logits, start: -logits.softmax(1).diagonal(start).log()), _LEFT_THE_LOGS),
         Mistake(
             _loss_with(lambda logits, start: _row_losses(logits, start).detach()),
             "The blocks' losses have lost their history, through `detach()`, `item()` or `no_grad`. That saves memory, "

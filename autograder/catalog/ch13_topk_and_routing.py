@@ -27,6 +27,22 @@ def _table(*rows: list[float]) -> Tensor:
     return torch.tensor(rows, dtype=torch.float64)
 
 
+def _rows_apart(draw: Draw, *arguments: int) -> Case:
+    """Logits that one shift for the whole tensor cannot save."""
+    logits = _apart(draw, 2, 5) + _table([1000], [0])
+    return Case(logits, *arguments, note="Only the first row's logits are large.", tolerance=_NEAR_1000)
+
+
+_ONE_SHIFT = (
+    "One maximum shifts the whole tensor, so in a row far below it every `exp` rounds to 0. Each row needs its own."
+)
+
+
+def _softmax_with_one_shift(logits: Tensor) -> Tensor:
+    powers = (logits - logits.max()).exp()
+    return powers / powers.sum(-1, keepdim=True)
+
+
 def _ranks(scores: Tensor) -> Tensor:
     """How many scores of its row beat each one."""
     return (scores[..., None, :] > scores[..., None]).sum(-1)
@@ -85,6 +101,10 @@ KEEP_TOP_K = Exercise(
             lambda scores, k: scores.scatter(-1, scores.topk(k).indices, -math.inf),
             "The winners are dropped and the losers kept.",
         ),
+        Mistake(
+            lambda scores, k: scores.where(scores.argsort(-1, descending=True) < k, -math.inf),
+            "You take the result of `argsort` for each score's rank. It holds the reverse: for each rank, the place.",
+        ),
         Mistake(lambda scores, k: scores.topk(k).values, "These are the winners alone. Each must stay in its place."),
         Mistake(
             lambda scores, k: scores + torch.zeros_like(scores).masked_fill(_losers(scores, k), -math.inf),
@@ -122,6 +142,8 @@ def _negative_cases(draw: Draw) -> Iterator[Case]:
     yield case(_table([5, 0, -2], [0, 5, -1], [-3, 0, 5]), [2, 0, 1], "The best similarity may be exactly 0.")
     far = _apart(draw, 4, 4, mean=-1e11, gap=1e10).fill_diagonal_(0)
     yield case(far, [7, 300, 7, 300], "The similarities are far below zero.")
+    lowest = _table([0, -1, -3e35], [-2, 0, -1e35], [1, 2, 0])
+    yield case(lowest, [0, 0, 1], "The only candidate of the first two rows is very far below zero.")
     yield Case(_apart(draw, 9, 9, gap=0.2), draw.permutation(9) % 3 * 5)
 
 
@@ -167,6 +189,19 @@ HARDEST_NEGATIVES = Exercise(
         ),
         Mistake(_best_after_fill(-1), _FINITE_FILL),
         Mistake(_best_after_fill(-1e9), _FINITE_FILL),
+        Mistake(_best_after_fill(-1e30), _FINITE_FILL),
+        Mistake(
+            lambda similarity, labels: _or_none(
+                similarity.where(~_same(labels), similarity.min() - 1).argmax(1), labels
+            ),
+            "The samples to leave out get a score just below the minimum. Far from 0 the difference rounds away, so "
+            "they tie with a real candidate. Use `-inf`.",
+            calls=("min", "amin"),
+        ),
+        Mistake(
+            lambda similarity, labels: _or_none((similarity - _same(labels) * math.inf).argmax(1), labels),
+            "You multiply the mask by infinity, and 0 times infinity is NaN. Put `-inf` in with `masked_fill`.",
+        ),
         Mistake(_best_but_itself, "Only the sample itself is left out. So must be every other one with its label."),
         Mistake(
             lambda similarity, labels: similarity.masked_fill(_same(labels), -math.inf).argmax(1),
@@ -207,6 +242,7 @@ def _logit_cases(draw: Draw) -> Iterator[Case]:
     yield Case(_apart(draw, 3, 3))
     yield Case(_apart(draw, 2, 5, mean=1000), note="The logits are large.", tolerance=_NEAR_1000)
     yield Case(_apart(draw, 1, 11, mean=-1000, gap=0.1), note="The logits are far below zero.", tolerance=_NEAR_1000)
+    yield _rows_apart(draw)
     yield Case(_apart(draw, *draw.sizes(3)))
 
 
@@ -254,6 +290,7 @@ STRAIGHT_THROUGH_ARGMAX = Exercise(
             _through(lambda logits: 0 * logits),
             "The softmax is added and subtracted with its graph both times, so the gradients cancel as well.",
         ),
+        Mistake(_through(_softmax_with_one_shift), _ONE_SHIFT),
         Mistake(
             lambda logits: _hard(logits) * logits.softmax(-1),
             "The winner keeps its probability. It should be exactly 1.",
@@ -283,6 +320,7 @@ def _route_cases(draw: Draw) -> Iterator[Case]:
     yield Case(_apart(draw, 7, 1), 1)
     yield Case(_apart(draw, 2, 5, mean=1000), 3, note="The logits are large.", tolerance=_NEAR_1000)
     yield Case(_apart(draw, 3, 4, mean=-1000, gap=2), 2, note="The logits are far below zero.", tolerance=_NEAR_1000)
+    yield _rows_apart(draw, 2)
     yield Case(_apart(draw, 5, 16), 7)
 
 
@@ -332,6 +370,11 @@ ROUTE = Exercise(
         Mistake(
             _weighed(lambda chosen: chosen.detach().softmax(-1)),
             "The weights are detached. They are the only way by which a gradient can reach the router.",
+        ),
+        Mistake(_weighed(_softmax_with_one_shift), _ONE_SHIFT),
+        Mistake(
+            lambda router_logits, k: [part.flip(1) for part in _weighed(lambda top: top.softmax(-1))(router_logits, k)],
+            "The right experts are chosen, but the best comes last. `sort` puts the smallest first.",
         ),
         Mistake(_route_in_order_of_id, "The right experts are chosen, but in order of number. The best comes first."),
         Mistake(
@@ -445,6 +488,10 @@ MIXTURE_OF_EXPERTS = Exercise(
             "The weights are scaled to add up to 1. That is the router's business: use them as they are.",
         ),
         Mistake(
+            _reweighted(lambda weights, experts: weights.softmax(1)),
+            "You take a softmax of the weights. That is the router's business: use them as they are.",
+        ),
+        Mistake(
             _reweighted(lambda weights, experts: weights.detach()),
             "The weights are detached. They are the only way by which a gradient can reach the router.",
         ),
@@ -476,6 +523,7 @@ def _balance_cases(draw: Draw) -> Iterator[Case]:
     yield Case(_apart(draw, 2, 4), 4, note="Every expert is chosen.")
     yield Case(_apart(draw, 7, 1), 1)
     yield Case(_apart(draw, 3, 4, mean=1000), 2, note="The logits are large.", tolerance=_NEAR_1000)
+    yield _rows_apart(draw, 2)
     yield Case(_apart(draw, 11, 6, gap=1), 3)
 
 
@@ -538,6 +586,7 @@ LOAD_BALANCE_LOSS = Exercise(
             "The probabilities are the router's weights, a softmax over the chosen experts. An idle expert then gets "
             "no gradient. Take the softmax over all `E`.",
         ),
+        Mistake(_balance(probabilities=lambda router_logits, k: _softmax_with_one_shift(router_logits)), _ONE_SHIFT),
         Mistake(
             _balance(probabilities=lambda router_logits, k: router_logits.softmax(0)),
             "The softmax runs down the tokens. Each token has a probability for each expert.",

@@ -239,7 +239,7 @@ twin.grad
 #
 # The same table as `naive_distances`, again with no loop and no `cdist`, and with three more promises:
 #
-# - **Memory:** a few `[N, M]` tables. In this course "a few" means at most eight, besides copies of the inputs and the result. The check measures it.
+# - **Memory:** a few `[N, M]` tables. In this course "a few" means at most eight, besides copies of the inputs and the result. The check measures the bytes, and leaves room for all eight to be float64.
 # - **No entry is negative.**
 # - **Accuracy:** in float32, on points of spread 1 around 1000, each entry is within 0.001 plus 0.1% of the truth. Points around the origin must work too.
 #
@@ -475,13 +475,13 @@ measure_distances(nearest_neighbors)
 # - The expanded formula *lowers* the line, by a factor of about `D`, but it is just as steep. Only blocks change the slope.
 # - Blocks save memory, and promise no speed. Every pair is still computed, so the times all grow with N². On a GPU, small blocks may be slower, because each one is too little work to keep it busy.
 #
-# So the same arithmetic can be trusted with the batch of section 2, which we had better not try:
+# So the same arithmetic can be trusted with the batch of section 2, which we had better not try. In float32 its differences take 256 GiB, and their squares as much again:
 
 # %% tags=["gpu"]
 forecast_distances(points=8192, coordinates=1024)
 
 # %% [markdown]
-# This is what asking for too much looks like. The request is for 4 PiB, which any machine refuses at once. A GPU's message also says how much is free. On a CPU a *slightly* too large request is worse, because the system may grant it and then freeze, or end your kernel.
+# What does asking for too much look like? The next request is for 4 PiB, which any machine refuses at once. A GPU's message also says how much is free. On a CPU a *slightly* too large request is worse, because the system may grant it and then freeze, or end your kernel.
 
 # %%
 with expect_error(RuntimeError):

@@ -12,11 +12,13 @@ from autograder.cases import Case
 from autograder.catalog.ch12_attention.tables import NoWholeTable
 from autograder.catalog.ch12_attention.whole import (
     EXTREME,
+    HIGH_FILL,
     NO_SCALE,
     WITHOUT_FUSED,
     attend,
     causal_mask,
     extreme_qkv,
+    lowest_qkv,
     random_qkv,
     readable_qkv,
     scores_of,
@@ -37,6 +39,7 @@ def _cases(draw: Draw) -> Iterator[Case]:
     yield Case(*random_qkv(draw, 1, 3, 5, 1, 2, 1), 4, False, note="There is only one key.")
     yield Case(*random_qkv(draw, 2, 3, 4, 7, 5, 6), 3, False)
     yield Case(*random_qkv(draw, 3, 2, 8, 8, 4, 5), 3, True)
+    yield Case(*lowest_qkv(3, 3), 4, True, note="Every score is -1000.", gradient=False, tolerance=EXTREME)
     for causal in (False, True):
         note = "The scores are near ±1000, and a row's maximum differs from tile to tile."
         yield Case(*extreme_qkv(draw, [-1, 1, 1, -1], [1, -1, -1, -1]), 2, causal, note=note, tolerance=EXTREME)
@@ -92,6 +95,23 @@ def _online(
         total = total * factor + weights.sum(-1, keepdim=True)
         weighted, maximum = weighted * (factor if rescale_output else 1) + weights @ values, new
     return weighted / total if divide else weighted
+
+
+def _filled_with_minus_1000(q: Tensor, k: Tensor, v: Tensor, block: int, causal: bool, skip: bool = False) -> Tensor:
+    """With `skip`, the keys after a strip's last query are left out, as tiles above the diagonal are."""
+    strips = []
+    for start in range(0, q.shape[2], block):
+        seen = slice(start + block if causal and skip else None)
+        scores = scores_of(q[:, :, start : start + block], k[:, :, seen])
+        if causal:
+            scores = scores.where(_up_to_itself(start, scores, k[:, :, seen]), -1000)
+        strips.append(scores.softmax(-1) @ v[:, :, seen])
+    return torch.cat(strips, 2)
+
+
+def _keys_up_to_t(q: Tensor, k: Tensor, v: Tensor, block: int, causal: bool) -> Tensor:
+    stop = math.ceil(q.shape[2] / block) * block
+    return _strips(q, k[:, :, :stop], v[:, :, :stop], block, causal)
 
 
 def _diagonal_tiles(q: Tensor, k: Tensor, v: Tensor, block: int, causal: bool) -> Tensor:
@@ -168,6 +188,9 @@ BLOCKED_ATTENTION = Exercise(
             lambda q, k, v, block, causal: _strips(q, k, v, block, False),
             "`causal` has no effect: every query sees every key.",
         ),
+        Mistake(_filled_with_minus_1000, HIGH_FILL),
+        Mistake(partial(_filled_with_minus_1000, skip=True), HIGH_FILL),
+        Mistake(_keys_up_to_t, "The loop over the keys stops at `T`. Without `causal`, `S` may be larger."),
         Mistake(
             _diagonal_tiles,
             "Each block of queries meets only the block of keys with the same number. It needs all that it may see.",

@@ -12,6 +12,7 @@ from autograder.catalog.ch12_attention.whole import WITHOUT_FUSED
 from autograder.draw import Draw
 from autograder.exercise import Exercise, Mistake
 from autograder.rules import MEMORY, NO_LOOP, Memory, NoLoop
+from autograder.rules.memory import a_few
 
 _INF = math.inf
 
@@ -82,8 +83,7 @@ ONLINE_LOGSUMEXP = _Streamed(
     rules=(
         WITHOUT_FUSED,
         NoLoop(lambda draw, n: Case(Stream(draw.normal(n, n + 1, n + extra) for extra in range(3)))),
-        # Eight blocks, and as many again for the one being read and its copies.
-        Memory(lambda draw: Case(Code(_MANY_BLOCKS)), 16 * _BLOCK, "[..., n_i]", _BLOCK),
+        Memory(lambda draw: Case(Code(_MANY_BLOCKS)), a_few(_BLOCK, _BLOCK), "[..., n_i]", _BLOCK),
     ),
     teaches=(NO_LOOP, MEMORY),
     gradient=False,
@@ -119,6 +119,11 @@ ONLINE_LOGSUMEXP = _Streamed(
             partial(_running, guard=False),
             "While a row has held only `-inf`, so does its maximum, and `-inf - (-inf)` is NaN. Shift such a row by a "
             "finite number.",
+        ),
+        Mistake(
+            partial(_running, next_maximum=lambda old, block: old.maximum(block.amax(-1)).nan_to_num(neginf=0)),
+            "The 0 that stands in for `-inf` is kept as the running maximum, so later values far below 0 round to "
+            "nothing. Subtract the 0, but remember the `-inf`.",
         ),
         Mistake(
             partial(_running, start=0.0),
@@ -227,6 +232,11 @@ MERGE_PARTIALS = Exercise(
         Mistake(
             _merge_with(total=torch.add),
             "The two `lse` are added. They are logs of sums, and it is the sums that add up.",
+        ),
+        Mistake(
+            _merge_with(total=lambda lse_a, lse_b: torch.logaddexp(lse_a, lse_b).nan_to_num(neginf=0)),
+            "When both sets are empty you return an `lse` of 0, which says that the set has size 1. The 0 is only for "
+            "the shares: the result keeps its `-inf`.",
         ),
         Mistake(_merge_with(total=torch.maximum), "The merged `lse` is the larger of the two. Both sets count in it."),
     ),

@@ -18,6 +18,10 @@ WITHOUT_FUSED = Without("*attention*")
 EXTREME = Tolerance(1e-2, 3e-2)
 NO_SCALE = "The scores are not divided by the root of `D`, so the weights are too sharp."
 OVERFLOW = "`exp` of a score near 1000 is infinite, and of one near -1000 is 0. Shift each row by its maximum first."
+HIGH_FILL = (
+    "Your fill for the masked scores is not low enough. A real score may be as low as -1000, and the masked keys then "
+    "take some of its weight."
+)
 
 
 def random_qkv(draw: Draw, b: int, h: int, t: int, s: int, d: int, e: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -29,6 +33,12 @@ def extreme_qkv(draw: Draw, query_signs: list[int], key_signs: list[int]) -> tup
     q, k, v = random_qkv(draw, 1, 1, len(query_signs), len(key_signs), 4, 2)
     q[..., 0], k[..., 0] = 40 * torch.tensor(query_signs), 49.8 * torch.tensor(key_signs)
     return q, k, v
+
+
+def lowest_qkv(t: int, s: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Every score is exactly -1000, the lowest that is allowed, so a fill of -1000 ties with it."""
+    q, k = (torch.full((1, 1, n, 1), value, dtype=torch.float64) for n, value in ((t, 40.0), (s, -25.0)))
+    return q, k, torch.arange(1, s + 1, dtype=torch.float64).reshape(1, 1, s, 1) * 10
 
 
 def readable_qkv(draw: Draw, t: int, s: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -78,7 +88,11 @@ def _attention_cases(draw: Draw) -> Iterator[Case]:
         note="For the first query, the masked score is near 1000 and the kept ones are near -1000.",
         tolerance=EXTREME,
     )
+    lowest = "Every score is -1000."
+    yield Case(*lowest_qkv(2, 4), torch.arange(4) < 2, note=lowest, gradient=False, tolerance=EXTREME)
     yield Case(*random_qkv(draw, 2, 2, 2, 2, 2, 2), draw.mask(2, 1, 1, 2), note="Every axis has the same size.")
+    by_head = torch.tensor([[[True, False, True]], [[False, True, True]]])
+    yield Case(*random_qkv(draw, 2, 2, 1, 3, 2, 1), by_head, note="The mask has three axes, so its first is `H`.")
     yield Case(*random_qkv(draw, 2, 1, 3, 1, 1, 3), draw.mask(2, 1, 3, 1), note="There is only one key.")
     yield Case(*random_qkv(draw, 1, 2, 3, 4, 5, 2), draw.mask(3, 1), note="The mask covers whole queries.")
     yield Case(*random_qkv(draw, 2, 3, 4, 5, 6, 1), None)
@@ -105,6 +119,11 @@ def _uniform_when_empty(scores: Tensor, mask: Tensor) -> Tensor:
     return scores.masked_fill(~mask, -1e9).softmax(-1)
 
 
+def _filled(fill: float, zeroed: bool = True) -> Callable[[Tensor, Tensor], Tensor]:
+    return lambda scores, mask: scores.masked_fill(~mask, fill).softmax(-1) * (mask if zeroed else 1)
+
+
+_ZERO_SCORE = "The masked scores are set to 0, or nearly, which is an ordinary score: `exp(0)` is 1."
 _NAN_ROW = "A query with no key has only `-inf` scores, and their softmax is 0/0. Such a query should give zeros."
 _UNIFORM_ROW = (
     "A query with no key has equal scores, all your large negative fill. So it averages the very values that it "
@@ -145,9 +164,19 @@ ATTENTION = Exercise(
             "The mask comes only after the softmax, so the masked keys have already taken their share, and the "
             "kept weights add up to less than 1.",
         ),
+        Mistake(partial(attend, weigh=_filled(0, zeroed=False)), _ZERO_SCORE),
+        Mistake(partial(attend, weigh=_filled(0)), _ZERO_SCORE),
+        Mistake(partial(attend, weigh=_filled(-100)), HIGH_FILL),
+        Mistake(partial(attend, weigh=_filled(-1000)), HIGH_FILL),
         Mistake(
-            partial(attend, weigh=lambda scores, mask: (scores * mask).softmax(-1)),
-            "The masked scores are set to 0, which is an ordinary score: `exp(0)` is 1.",
+            partial(attend, weigh=lambda scores, mask: _filled(-1000, False)(scores, mask) * mask.any(-1, True)),
+            HIGH_FILL,
+        ),
+        Mistake(partial(attend, weigh=_filled(-1000, zeroed=False)), f"{_UNIFORM_ROW} {HIGH_FILL}"),
+        Mistake(
+            lambda q, k, v, mask: attend(q, k, v, mask[:, None] if mask is not None and mask.ndim == 3 else mask),
+            "You take the first axis of a mask with three axes for `B`. Broadcasting aligns from the right, so it is "
+            "`H`: use the mask as it is.",
         ),
         Mistake(partial(attend, weigh=_nan_when_empty), _NAN_ROW),
         Mistake(partial(attend, weigh=_uniform_when_empty), _UNIFORM_ROW),
@@ -158,11 +187,16 @@ ATTENTION = Exercise(
             "A query with no key makes NaN in the softmax. You tidy it out of the result, but the backward pass still "
             "goes through it. Keep such a row finite before the softmax.",
         ),
+        Mistake(
+            lambda q, k, v, mask: attend(q, k, v, mask, _nan_when_empty).nan_to_num(0),
+            "A query with no key has NaN weights. You tidy the result only after they have met `v`, so the gradient "
+            "for `v` is NaN. Keep such a row finite before the softmax.",
+        ),
         Mistake(partial(attend, weigh=_unshifted), OVERFLOW),
         Mistake(
             partial(attend, weigh=_shifted_before_masking),
-            "A masked score still takes part in the softmax: it sets the maximum, or your fill is not low enough. "
-            "The kept scores lie far below it, and their weights round to 0.",
+            "A masked score still takes part in the softmax: it sets the maximum. The kept scores lie far below "
+            "it, and their weights round to 0.",
         ),
     ),
 )
@@ -229,6 +263,13 @@ def _scaled_by_width(x: Tensor, w_qkv: Tensor, w_out: Tensor, num_heads: int, pa
     return _layer(x, w_qkv, w_out, num_heads, padding_mask, weigh=weigh)
 
 
+def _scaled_twice(x: Tensor, w_qkv: Tensor, w_out: Tensor, num_heads: int, padding_mask: Tensor) -> Tensor:
+    def weigh(scores: Tensor, mask: Tensor) -> Tensor:
+        return kept_softmax(scores / math.sqrt(x.shape[2] // num_heads), mask)
+
+    return _layer(x, w_qkv, w_out, num_heads, padding_mask, weigh=weigh)
+
+
 MULTI_HEAD_ATTENTION = Exercise(
     "multi_head_attention",
     oracle=_layer_by_heads,
@@ -266,6 +307,10 @@ MULTI_HEAD_ATTENTION = Exercise(
         ),
         Mistake(_scaled_by_width, "The scores are divided by the root of `C`. Use the width of one head."),
         Mistake(
+            _scaled_twice,
+            "The scores are divided by `D`, or by its root twice. Your `attention` already divides by the root.",
+        ),
+        Mistake(
             partial(_layer, join=lambda causal, real: real[:, None, None, :]),
             "There is no causal mask, so every token sees the future.",
         ),
@@ -278,6 +323,10 @@ MULTI_HEAD_ATTENTION = Exercise(
             "The diagonal is masked. A token may see itself.",
         ),
         Mistake(partial(_layer, join=lambda causal, real: causal), "The padding mask is not used."),
+        Mistake(
+            partial(_layer, join=lambda causal, real: causal & real[:, None, :]),
+            "The mask is `[B, T, T]`, so its batch axis lines up with the heads. It needs an axis of size 1 for them.",
+        ),
         Mistake(
             partial(_layer, join=lambda causal, real: causal & real[:, None, :, None]),
             "The padding mask lies along the queries, so real tokens still see the padding. The keys are the "
