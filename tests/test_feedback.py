@@ -72,7 +72,7 @@ def test_a_blown_budget_shows_sizes_and_no_values():
         return (torch.arange(num_segments, device=ids.device)[:, None] == ids).to(values.dtype) @ values
 
     text = str(grade("segment_sum", by_table))
-    assert "against a budget of 2 MiB" in text and "values = torch.Size([4096, 3])" in text
+    assert "against a budget of 2 MiB" in text and "values = a tensor of shape [4096, 3]" in text
     assert "smallest" not in text and len(text) < 1200
 
 
@@ -107,6 +107,7 @@ def test_a_literal_gives_the_same_tensor_back(shape, layout, dtype):
     again = eval(source_of(tensor), {"torch": torch})
     assert torch.equal(again, values.to(dtype)) and again.dtype == dtype
     assert (again.is_contiguous(), again.storage_offset()) == (tensor.is_contiguous(), tensor.storage_offset())
+    assert again.stride() == tensor.stride() or not tensor.numel()
 
 
 def test_an_abridged_grid_keeps_the_wrong_cell_in_view():

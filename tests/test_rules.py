@@ -119,6 +119,7 @@ BROKEN = [
     ("no shortcut", 0, "diagonal_view", lambda x: x.as_strided(innocent_name(x).shape, [sum(x.stride())])),
     ("no shortcut", 0, "diagonal_view", lambda x: torch.linalg.diagonal(x)),
     ("no shortcut", 0, "swap_axes", lambda x, a, b: getattr(x, "swap" + "axes")(a, b)),
+    ("no shortcut", 0, "even_shards", lambda x, count: np.array_split(x, count)),
     ("no shortcut", 0, "unbroadcast", lambda grad, shape: grad.sum_to_size(shape)),
     ("no shortcut", 0, "contiguous_strides", lambda shape: torch.empty(shape).stride()),
     ("no shortcut", 0, "contiguous_strides", row_major_by_numpy),
@@ -245,6 +246,14 @@ def test_one_cut_and_one_join_are_no_loop():
 def test_a_fresh_leaf_is_not_attached_to_the_graph():
     report = grade("token_mean", lambda x, mask: x[mask].mean() if mask.any() else x.new_zeros((), requires_grad=True))
     assert report.broken == ("gradient",) and "a graph of its own" in str(report)
+
+
+def test_an_operation_that_pytorch_lacks_in_bfloat16_is_excused():
+    def through_a_transform(a, b):
+        difference = a[..., None] - b[..., None, :]
+        return torch.fft.irfft(torch.fft.rfft(difference), difference.shape[-1])
+
+    assert grade("outer_difference", through_a_transform).passed
 
 
 def test_a_float32_constant_does_not_spoil_float64():

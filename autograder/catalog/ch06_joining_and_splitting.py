@@ -10,7 +10,20 @@ from torch.nn.utils.rnn import pad_sequence
 from autograder.cases import Case, Code
 from autograder.draw import Draw
 from autograder.exercise import Exercise, Mistake
-from autograder.rules import MEMORY, NO_LOOP, VIEW_OR_COPY, LinearAllocation, NoLoop, View, Without, WithoutAutograd
+from autograder.frames import names_reached
+from autograder.rules import (
+    MEMORY,
+    NO_LOOP,
+    NO_SHORTCUT,
+    VIEW_OR_COPY,
+    Holds,
+    LinearAllocation,
+    NoLoop,
+    View,
+    Without,
+    WithoutAutograd,
+)
+from autograder.runs import Run
 
 Pieces = Sequence[Tensor]
 Step = Callable[[Tensor], Tensor]
@@ -203,6 +216,12 @@ def _slices(x: Tensor, count: int, size: int) -> list[Tensor]:
     return [x[shard * size : (shard + 1) * size] for shard in range(count)]
 
 
+def _by_numpy(run: Run) -> str | None:
+    """NumPy's `tensor_split` cuts a tensor with plain slices, so no call gives it away."""
+    used = "array_split" in names_reached(run.answer)
+    return "Your answer uses `np.array_split`, but this exercise asks you to build it yourself." if used else None
+
+
 _LEFT_OVER = (
     "The first shard gets the size rounded down, so the rows left over are lost or go to later shards. They belong "
     "to the first shards, one each."
@@ -212,7 +231,12 @@ EVEN_SHARDS = Exercise(
     "even_shards",
     oracle=lambda x, count: x.tensor_split(count),
     cases=_shard_cases,
-    rules=(Without("tensor_split"), View(), NoLoop(lambda draw, n: Case(draw.normal(3 * n + 1, n), 3))),
+    rules=(
+        Without("tensor_split"),
+        Holds(NO_SHORTCUT, _by_numpy),
+        View(),
+        NoLoop(lambda draw, n: Case(draw.normal(3 * n + 1, n), 3)),
+    ),
     teaches=(VIEW_OR_COPY,),
     hints=(
         "Share 11 rows among 4 shards by hand. How many rows does every shard get at least, and how many are left?",

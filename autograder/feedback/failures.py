@@ -8,6 +8,7 @@ from torch import Tensor
 from autograder.cases import Code, named_parts
 from autograder.exercise import Mistake
 from autograder.feedback.paste import lines_to_paste, sparing_the_notebook
+from autograder.layouts import DENSE
 from autograder.rules.base import MEMORY, Comparison, Finding
 from autograder.trials import Trial
 
@@ -44,6 +45,8 @@ def _layout_note(inputs: list[tuple[str, Any]]) -> str:
             return f"`{name}` is not contiguous: strides `{value.stride()}`, offset {value.storage_offset()}."
         if isinstance(value, Tensor) and value.storage_offset():
             return f"`{name}` starts at storage offset {value.storage_offset()}, as a slice does."
+        if isinstance(value, Tensor) and value.numel() and value.stride() != DENSE.strides(value.shape):
+            return f"`{name}` has strides `{value.stride()}`, as after a transpose of an axis of size 1."
     return ""
 
 
@@ -53,7 +56,10 @@ def failure_from(finding: Finding, essential: bool, mistake: Mistake | None = No
     note = " ".join(filter(None, (_SMALLEST, trial.case.note, _layout_note(inputs)))) if trial else ""
     if finding.rule == MEMORY:  # only the sizes matter
         note = "It was measured on inputs of these sizes."
-        inputs = [(name, value.shape if isinstance(value, Tensor) else value) for name, value in inputs[:MOST_SIZES]]
+        inputs = [
+            (name, Code(f"a tensor of shape {list(value.shape)}") if isinstance(value, Tensor) else value)
+            for name, value in inputs[:MOST_SIZES]
+        ]
     return Failure(
         finding.rule,
         finding.message,

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from autograder.cases import Code, Stream, Written, tensors_in
 from autograder.display.output import in_notebook
-from autograder.layouts import FILLER
+from autograder.layouts import DENSE, FILLER
 from autograder.rules.base import MEMORY, Finding
 from autograder.snapshots import storage_of
 from autograder.trials import Trial
@@ -47,7 +47,7 @@ def _tensor_source(tensor: Tensor) -> str:
         return f"torch.zeros({shape}, dtype={tensor.dtype}{tracked})"
     values = f"torch.tensor({_literal(tensor.tolist(), tensor.dtype)}{dtype}{tracked})"
     slots = storage_of(tensor).numel()
-    if tensor.is_contiguous() and slots == tensor.numel():
+    if tensor.stride() == DENSE.strides(tensor.shape) and slots == tensor.numel():
         return f"{values}.clone()" if tracked else values
     storage = f"torch.full(({slots},), {FILLER}, dtype={tensor.dtype})"
     return f"{storage}.as_strided({shape}, {tensor.stride()}, {tensor.storage_offset()}).copy_(\n    {values})"

@@ -18,6 +18,8 @@ from autograder.trials import Trial
 
 _ABOUT_DTYPES = re.compile(r"dtype|scalar ?type|\b(Double|Float|BFloat16)\b", re.IGNORECASE)
 
+_NO_BFLOAT16 = re.compile("not implemented for|Unsupported dtype BFloat16|Low precision dtypes not supported")
+
 
 def _class_finding(answer: Any, exercise: Exercise) -> Finding | None:
     function = getattr(answer, "__self__", answer)  # `Name.apply` will do for `Name`
@@ -106,7 +108,7 @@ class Runs(Rule):
             message = "Your function tried to exit Python. Return the result instead."
         elif unwritten := unwritten_function(error):
             message = f"`{unwritten}` still has its `raise NotImplementedError()` line. Finish it first."
-        elif trial.variant.dtype == torch.bfloat16 and "not implemented for" in error_text(error):
+        elif trial.variant.dtype == torch.bfloat16 and _NO_BFLOAT16.search(error_text(error)):
             return None  # PyTorch's gap, not the student's
         elif trial.variant.dtype != torch.float32 and about_dtypes(error):
             rule, message = DTYPE, f"It works in float32, but raises an error in `{trial.variant.dtype}`."

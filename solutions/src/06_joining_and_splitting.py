@@ -445,7 +445,7 @@ for worker, shard in zip(["gpu 0", "gpu 1", "gpu 2", "gpu 3"], torch.arange(9).c
 #
 # **●●○ medium · 10 minutes**
 #
-# Cut `x` along axis 0 into **exactly** `count >= 1` runs of neighbouring rows, and return them in order, as a tuple or list of **views**. Their lengths differ by at most one, and the longer ones come first. With fewer rows than shards, the last ones are empty. This is what `tensor_split` does, so do not use it. You may loop over the shards.
+# Cut `x` along axis 0 into **exactly** `count >= 1` runs of neighbouring rows, and return them in order, as a tuple or list of **views**. Their lengths differ by at most one, and the longer ones come first. With fewer rows than shards, the last ones are empty. This is what `tensor_split` and NumPy's `array_split` do, so use neither. You may loop over the shards.
 #
 # ```python
 # >>> [shard.tolist() for shard in even_shards(torch.arange(6), 4)]

@@ -327,7 +327,8 @@ draw(with_k_2=router_gradient(2), with_k_1=router_gradient(1))
 # The softmax of a single number is 1, whatever the number. The weight no longer depends on the logits, so the router's gradient is exactly 0, and it keeps its random initial choices for ever. Its `.grad` is not even `None`, so a search for a cut graph finds nothing. The loss falls because the experts still learn. Routers with `k = 1` take the softmax over *all* the experts first, and use the winner's probability as its weight. As section 1 showed, every logit then gets a gradient.
 #
 # </details>
-#
+
+# %% [markdown]
 # > **The rule.** The indices say where a token goes, and the weights are how the router learns. Test that the router's gradient is not zero.
 #
 # ### Exercise: `route`

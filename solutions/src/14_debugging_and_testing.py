@@ -251,7 +251,7 @@ assert table[torch.tensor([1, 2])].untyped_storage().data_ptr() != home  # an in
 #
 # **●○○ easy · 7 minutes**
 #
-# `fn(images, height, width)` should return the middle `[..., height, width]` of `[..., H, W]`, as a **view**. When a margin is odd, its wider part is at the bottom or on the right. Catch a **copy**, and an **odd margin on the wrong side**, along either axis. Your own error messages may say what they like.
+# `fn(images, height, width)` should return the middle `[..., height, width]` of `[..., H, W]`, as a **view**. When a margin is odd, its wider part is at the bottom or on the right. Catch a **copy**, and an **odd margin on the wrong side**. Your own error messages may say what they like.
 #
 # ```python
 # >>> verify_center_crop(lambda images, height, width: images[..., :height, :width])
@@ -429,7 +429,7 @@ print("reference:", untidy.double().var(correction=0).item())
 #
 # **●●○ medium · 8 minutes**
 #
-# `fn(x, y)` should turn `[N, D]` and `[M, D]` into the `[N, M]` squared distances. In float32 it should be within 1e-3 (absolute plus relative), even on points of spread 1 that are centred at 1000. Ask no more than that of it. Catch a **root**, **swapped arguments**, and **float32 cancellation** on such points.
+# `fn(x, y)` should turn `[N, D]` and `[M, D]` into the `[N, M]` squared distances. In float32 it should be within 1e-3 (absolute plus relative), even on points of spread 1 that are centred at 1000. Catch a **root**, **swapped arguments**, and **float32 cancellation** on such points.
 #
 # ```python
 # >>> verify_squared_distances(torch.cdist)

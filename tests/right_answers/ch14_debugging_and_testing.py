@@ -7,7 +7,7 @@ from torch.testing import assert_close
 
 
 def crop_by_writing_through(fn):
-    images = torch.arange(25).view(5, 5)
+    images = torch.arange(20).view(4, 5)
     crop = fn(images, 2, 2)
     assert crop.tolist() == [[6, 7], [11, 12]]
     crop[0, 0] = -1

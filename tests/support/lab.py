@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from playwright.sync_api import sync_playwright
@@ -55,8 +55,9 @@ def _wait_for_address(server, home):
     deadline = time.monotonic() + 180
     while server.poll() is None and time.monotonic() < deadline:
         for info in home.glob("runtime/jpserver-*.json"):
-            if "is running at" in (home / "log").read_text():
-                return json.loads(info.read_text())["url"]
+            with suppress(json.JSONDecodeError):  # it is still being written
+                if "is running at" in (home / "log").read_text():
+                    return json.loads(info.read_text())["url"]
         time.sleep(0.2)
     raise RuntimeError(f"JupyterLab did not start:\n{(home / 'log').read_text()}")
 

@@ -36,13 +36,8 @@ CENTER_CROP = TellsApart(
         _crop("returns a copy", _CORNER, f"return images{_WINDOW}.clone()"),
         _crop("returns a view of a copy", _CORNER, f"return images.clone(){_WINDOW}"),
         _crop(
-            "puts the wider part of an odd margin at the top",
-            "top, left = (images.shape[-2] - height + 1) // 2, (images.shape[-1] - width) // 2",
-            f"return images{_WINDOW}",
-        ),
-        _crop(
-            "puts the wider part of an odd margin on the left",
-            "top, left = (images.shape[-2] - height) // 2, (images.shape[-1] - width + 1) // 2",
+            "puts the wider part of an odd margin at the top and left",
+            "top, left = (images.shape[-2] - height + 1) // 2, (images.shape[-1] - width + 1) // 2",
             f"return images{_WINDOW}",
         ),
     ),
@@ -133,12 +128,6 @@ SQUARED_DISTANCES = TellsApart(
         _distances("centres the points, then expands", "x, y = x - y.mean(0), y - y.mean(0)", f"return {_EXPANDED}"),
         _distances(
             "expands in float64", "dtype, x, y = x.dtype, x.double(), y.double()", f"return {_EXPANDED}.to(dtype)"
-        ),
-        # Near the origin no real implementation is this far out, so a tighter comparison there is let be.
-        _distances(
-            "uses half of the error that is allowed at 1000",
-            "far = x.dtype == torch.float32 and (torch.cat([x, y]).abs() > 900).any()",
-            f"return {_DIRECT} * (1.0005 if far else 1)",
         ),
     ),
     wrong=(

@@ -50,8 +50,8 @@ def _shape_only(fn: Answer, expected: tuple[int, ...], *arguments: Any) -> None:
     _require(fn(*arguments).shape == expected)
 
 
-def _crop_test(fn: Answer, size: int, is_view: Callable[[Tensor, Tensor], bool], columns: int = 7) -> None:
-    images = _counting(5, columns)
+def _crop_test(fn: Answer, size: int, is_view: Callable[[Tensor, Tensor], bool]) -> None:
+    images = _counting(5, 7)
     _compare(fn, suspects.CENTER_CROP, images, size, size)
     _require(is_view(fn(images, size, size), images))
 
@@ -65,6 +65,15 @@ VERIFY_CENTER_CROP = _verifier(
         "storage instead, as in chapter 01.",
         "Number the pixels of a small image with `arange`, and crop it so that both margins are odd. Compare the "
         "result with numbers that you worked out by hand. Then assert that both have the same storage pointer.",
+    ),
+    Mistake(
+        lambda fn: _crop_test(fn, 2, lambda crop, images: True),
+        "Your test does not notice a copy, whose values are perfect. Compare the storages, or write through the "
+        "result and look at the input.",
+    ),
+    Mistake(
+        lambda fn: _crop_test(fn, 3, shares_memory),
+        "Your test does not see where an odd margin goes. Choose a crop that leaves one, and pixels that all differ.",
     ),
     Mistake(
         lambda fn: _crop_test(fn, 2, lambda crop, images: True),
@@ -232,7 +241,7 @@ VERIFY_SQUARED_DISTANCES = _verifier(
         "Your test notices the shape of the table, but not its values. Compare them with a reference, and `assert`.",
     ),
     Mistake(
-        lambda fn: _distance_test(fn, _noise(20, 6, mean=1000), _noise(21, 6, mean=1000), tolerance=1e-4),
+        lambda fn: _distance_test(fn, _noise(20, 6, mean=1000), _noise(21, 6, mean=1000), tolerance=0),
         "Your test refuses an answer that is as accurate as the contract asks. Allow 1e-3 for both `rtol` and `atol`, "
         "and take the reference from the very float32 points that `fn` gets.",
     ),
