@@ -8,7 +8,7 @@ from autograder.feedback.failures import failure_from
 from autograder.isolation import isolated
 from autograder.judging import Judgement
 from autograder.report import Report
-from autograder.rules.base import ALWAYS_ESSENTIAL, NOT_STARTED, RESULT_RULES, Finding
+from autograder.rules.base import ALWAYS_ESSENTIAL, NO_SHORTCUT, NOT_STARTED, RESULT_RULES, Finding
 from autograder.rules.outcome import signature_finding, unwritten_function
 from autograder.runs import attempt
 from autograder.trials import plan_trials, size_of
@@ -21,12 +21,13 @@ def _reading_order(rule: str) -> int:
 
 
 def _lead_first(findings: list[Finding], essential: set[str], diagnoses: dict[str, Mistake]) -> list[Finding]:
-    """The failure to show in full comes first: one that costs the most, has a name and is small."""
+    """The first failure is shown in full: a ruled-out call, or one that costs the most, has a name and is small."""
 
-    def rank(finding: Finding) -> tuple[bool, bool, bool, bool, int]:
+    def rank(finding: Finding) -> tuple[int, ...]:
         rule = finding.rule
         large = finding.trial is not None and size_of(finding.trial.case) > READABLE_SIZE
-        return rule not in essential, rule not in ALWAYS_ESSENTIAL, rule not in diagnoses, large, _reading_order(rule)
+        cheap = rule not in essential, rule not in ALWAYS_ESSENTIAL
+        return rule != NO_SHORTCUT, *cheap, rule not in diagnoses, large, _reading_order(rule)
 
     return sorted(findings, key=rank)
 

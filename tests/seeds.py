@@ -47,7 +47,6 @@ def wrong_verdicts(exercise, rights, seeds):
 def _run_task(task):
     chapter, name, seeds = task
     exercise, rights = find(name), right_answers(chapter, name)
-    gc.freeze()  # or the collector walks all of torch again and again
     tally = Counter(right=len(rights) * len(seeds), wrong=len(exercise.mistakes) * len(seeds))
     return tally, list(wrong_verdicts(exercise, rights, seeds))
 
@@ -67,7 +66,8 @@ def main(arguments):
     chosen = [pair for pair in every if not options.names or set(pair) & set(options.names)]
     seeds = range(options.first, options.first + options.seeds)
     tally = Counter()
-    with ProcessPoolExecutor(options.jobs, mp_context=get_context("spawn")) as pool:
+    # Frozen, torch's own objects are not walked by the collector again and again.
+    with ProcessPoolExecutor(options.jobs, get_context("spawn"), initializer=gc.freeze) as pool:
         batches = [seeds[start : start + SEEDS_A_TASK] for start in range(0, len(seeds), SEEDS_A_TASK)]
         tasks = [(*pair, batch) for batch in batches for pair in chosen]
         for (*pair, batch), (counts, lines) in zip(tasks, pool.map(_run_task, tasks), strict=True):

@@ -63,7 +63,7 @@ def blocks_shifted_in_place(blocks):
 @pytest.mark.parametrize(
     ("name", "answer", "rule", "named"),
     [
-        ("nearest_neighbors", blocks_joined_before_topk, "memory", "whole `[N, M]` table"),
+        ("nearest_neighbors", blocks_joined_before_topk, "memory", "Too much of a `[N, M]` table"),
         ("nearest_neighbors", block_taken_for_a_count, "no loop", ""),
         ("squared_distances", uncentred_in_another_order, "accuracy", "Far from the origin"),
         ("squared_distances", lambda x, y: torch.ops.aten.cdist(x, y) ** 2, "no shortcut", ""),

@@ -270,5 +270,9 @@ def test_a_mistake_is_named_beside_another_fault():
     assert "sign is reversed" in report.diagnoses[0]
 
 
+def test_a_ruled_out_call_is_reported_before_what_it_gets_wrong():
+    assert grade("embed", lambda weight, ids: F.embedding(ids, weight).mT).broken[0] == "no shortcut"
+
+
 def test_an_unknown_mistake_is_given_no_name():
     assert grade("outer_difference", lambda a, b: a[..., None] * b[..., None, :]).diagnoses == ()

@@ -11,6 +11,7 @@ from autograder.exercise import Answer, Exercise
 from autograder.meter import cpu_usage, format_bytes
 from autograder.rules.backward_base import floating_names, gradient_finding
 from autograder.rules.base import GRADIENT, MEMORY, Finding, Probe
+from autograder.rules.memory import PeakFollowsBlock
 from autograder.rules.outcome import crash_finding
 from autograder.runs import attempt
 from autograder.trials import Trial, Variant, floating, pull_back
@@ -82,21 +83,6 @@ class LinearPeakEitherWay(Probe):
         return Finding(MEMORY, message, _in_brief(trial), culprit, lines=_PASTE)
 
 
-@dataclass(frozen=True)
-class PeakFollowsBlock(Probe):
-    """`case(draw, block)` is measured at `block` and at twice that. Only an answer that ignores it peaks alike."""
-
-    case: Callable[[Draw, int], Case]
-    block: int
-    name = MEMORY
-
-    def probe(self, answer: Answer, exercise: Exercise, draw: Draw) -> Finding | None:
-        trials = [Trial(exercise, self.case(draw, n), Variant(tracked=True)) for n in (self.block, 2 * self.block)]
-        (narrow, fault), (wide, other_fault) = (_measure(answer, trial) for trial in trials)
-        if fault or other_fault or narrow != wide:
-            return fault or other_fault
-        message = (
-            f"The gradients are right, but `block` has no effect: the peak is {format_bytes(wide)} both when it is "
-            f"{self.block} and when it is {2 * self.block}."
-        )
-        return Finding(MEMORY, message, _in_brief(trials[0]), "block ignored", lines=_PASTE)
+class PeakFollowsBlockEitherWay(PeakFollowsBlock):
+    def peak(self, answer: Answer, exercise: Exercise, case: Case) -> tuple[int, Finding | None]:
+        return _measure(answer, Trial(exercise, case, Variant(tracked=True)))

@@ -127,6 +127,30 @@ class LinearPeak(Probe):
         return None
 
 
+@dataclass(frozen=True)
+class PeakFollowsBlock(Probe):
+    """`case(draw, block)` is measured at `block` and at twice that. Only an answer that ignores it peaks alike."""
+
+    case: Callable[[Draw, int], Case]
+    block: int
+    name = MEMORY
+
+    def peak(self, answer: Answer, exercise: Exercise, case: Case) -> tuple[int, Finding | None]:
+        usage, fault = _measure(answer, Trial(exercise, case))
+        return usage.peak, fault
+
+    def probe(self, answer: Answer, exercise: Exercise, draw: Draw) -> Finding | None:
+        cases = (self.case(draw, block) for block in (self.block, 2 * self.block))
+        (narrow, fault), (wide, other_fault) = (self.peak(answer, exercise, case) for case in cases)
+        if fault or other_fault or narrow != wide:
+            return fault or other_fault
+        message = (
+            f"The values are right, but `block` has no effect: the peak is {format_bytes(wide)} both when it is "
+            f"{self.block} and when it is {2 * self.block}."
+        )
+        return Finding(MEMORY, message, evidence="block ignored")
+
+
 def a_few(table_bytes: int, input_and_output_bytes: int) -> int:
     """The budget for "a few tables": eight, and two copies of the inputs and outputs, all even in float64."""
     return 16 * table_bytes + 4 * input_and_output_bytes

@@ -17,7 +17,6 @@ from autograder.runs import Run
 from autograder.trials import Trial
 
 _ABOUT_DTYPES = re.compile(r"dtype|scalar ?type|\b(Double|Float|BFloat16)\b", re.IGNORECASE)
-
 _NO_BFLOAT16 = re.compile("not implemented for|Unsupported dtype BFloat16|Low precision dtypes not supported")
 
 

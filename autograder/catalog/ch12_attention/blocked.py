@@ -25,7 +25,7 @@ from autograder.catalog.ch12_attention.whole import (
 from autograder.draw import Draw
 from autograder.exercise import Exercise, Mistake
 from autograder.rules import MEMORY, NO_LOOP, NoLoop
-from autograder.rules.memory import LinearPeak
+from autograder.rules.memory import LinearPeak, PeakFollowsBlock
 
 
 def _cases(draw: Draw) -> Iterator[Case]:
@@ -146,6 +146,7 @@ BLOCKED_ATTENTION = Exercise(
         NoLoop(lambda draw, n: Case(*random_qkv(draw, n, n, 3 * n - 1, 3 * n - 1, n, n), n, True)),
         LinearPeak(_growing(causal=False), "`T` = `S`", "with `block` = 16"),
         LinearPeak(_growing(causal=True), "`T` = `S`", "with `block` = 16 and `causal`"),
+        PeakFollowsBlock(lambda draw, block: Case(*random_qkv(draw, 1, 1, 96, 96, 2, 2), block, False), 48),
     ),
     teaches=(NO_LOOP, MEMORY),
     bfloat16=False,
@@ -185,6 +186,10 @@ BLOCKED_ATTENTION = Exercise(
         Mistake(
             lambda q, k, v, block, causal: _strips(q, k, v, block, False),
             "`causal` has no effect: every query sees every key.",
+        ),
+        Mistake(
+            lambda q, k, v, block, causal: _strips(q, k, v, 32, causal),
+            "Your blocks have a size of their own. `block` is how the caller trades memory for speed.",
         ),
         Mistake(_filled_with_minus_1000, HIGH_FILL),
         Mistake(partial(_filled_with_minus_1000, skip=True), HIGH_FILL),

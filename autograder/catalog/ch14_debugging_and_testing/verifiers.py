@@ -76,23 +76,6 @@ VERIFY_CENTER_CROP = _verifier(
         "Your test does not see where an odd margin goes. Choose a crop that leaves one, and pixels that all differ.",
     ),
     Mistake(
-        lambda fn: _crop_test(fn, 2, lambda crop, images: True),
-        "Your test does not notice a copy, whose values are perfect. Compare the storages, or write through the "
-        "result and look at the input.",
-    ),
-    Mistake(
-        lambda fn: _crop_test(fn, 3, shares_memory),
-        "Your test does not see where an odd margin goes. Choose a crop that leaves one, and pixels that all differ.",
-    ),
-    Mistake(
-        lambda fn: _crop_test(fn, 2, shares_memory, columns=6),
-        "Your test sees an odd margin above and below, but none at the sides. Each axis has a formula of its own.",
-    ),
-    Mistake(
-        lambda fn: _crop_test(fn, 3, shares_memory, columns=6),
-        "Your test sees an odd margin at the sides, but none above and below. Each axis has a formula of its own.",
-    ),
-    Mistake(
         lambda fn: _crop_test(fn, 2, lambda crop, images: not crop.is_contiguous()),
         "Your test asks whether the result looks like a view, but not whose view it is. Compare its storage with "
         "that of the input.",

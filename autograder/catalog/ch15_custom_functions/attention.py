@@ -20,7 +20,7 @@ from autograder.catalog.ch15_custom_functions.shared import (
 from autograder.draw import Draw
 from autograder.exercise import Mistake
 from autograder.rules import Without
-from autograder.rules.backward_memory import LinearPeakEitherWay, PeakFollowsBlock
+from autograder.rules.backward_memory import LinearPeakEitherWay, PeakFollowsBlockEitherWay
 
 BLOCK = 64
 # float32 holds a score of 1000 to about 1e-4, and the gradients multiply that by keys of 45.
@@ -178,7 +178,7 @@ BLOCKED_ATTENTION = function_exercise(
     rules=(
         _long(causal=False),
         _long(causal=True),
-        PeakFollowsBlock(lambda draw, block: Case(*_inputs(draw, 1, 1, 96, 96, 2, 2), block, False), 48),
+        PeakFollowsBlockEitherWay(lambda draw, block: Case(*_inputs(draw, 1, 1, 96, 96, 2, 2), block, False), 48),
     ),
     hints=(
         "Get it right with no blocks first: four products and one step through the softmax. The check will then "
