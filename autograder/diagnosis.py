@@ -9,6 +9,7 @@ from autograder.judging import Judgement, Outcome, spoils_result
 from autograder.trials import PLAIN, Trial, Variant
 
 SAMPLES_A_VARIANT = 2
+TRACKED = Variant(tracked=True)
 
 
 def _compare(theirs: Outcome, ours: Outcome, shared: set[str], unexplained: set[str]) -> bool:
@@ -33,7 +34,7 @@ def _telling_trials(answer: Judgement) -> list[Trial]:
     for trial, outcome in answer.trials.items():
         fails = any(outcome.values())
         seen[trial.variant, fails] += 1
-        if trial.variant in (PLAIN, Variant(tracked=True)) or seen[trial.variant, fails] <= SAMPLES_A_VARIANT:
+        if trial.variant in (PLAIN, TRACKED) or seen[trial.variant, fails] <= SAMPLES_A_VARIANT:
             (failed if fails else passed).append(trial)
     return failed + passed
 
@@ -65,7 +66,9 @@ def _explained_rules(mistake: Mistake, answer: Judgement) -> set[str]:
         return set()
     if any(answer.probes.values()):
         plain = [trial for trial in answer.trials if trial.variant == PLAIN]
-        if not (agrees_on(plain) and probes_agree() and shared and agrees_on(_telling_trials(answer))):
+        # A probe costs more than these, which rule out most mistakes in a gradient.
+        tracked = [trial for trial in answer.trials if trial.variant == TRACKED][:SAMPLES_A_VARIANT]
+        if not (agrees_on(tracked + plain) and probes_agree() and shared and agrees_on(_telling_trials(answer))):
             return set()
     elif not (shared and agrees_on(_telling_trials(answer)) and (not answer.probes or probes_agree())):
         return set()

@@ -261,3 +261,24 @@ def test_a_gradient_of_the_wrong_shape_is_named_whatever_the_class_is_called():
     report = grade(LAYER, type("Mine", (flawed,), {}))
     assert "shape `[]` for `bias`" in report.failures[0].message
     assert "`sum(())`" in report.diagnoses[0]
+
+
+def test_a_whole_mask_in_forward_alone_is_seen_under_the_peak_of_backward():
+    right = model_solution("15_custom_functions", "BlockedAttentionFunction")
+
+    class WithAMask(right):
+        @staticmethod
+        def forward(ctx, q, k, v, block, causal):
+            if causal:
+                q.new_ones(q.shape[2], q.shape[2], dtype=torch.bool).tril_()
+            return right.forward(ctx, q, k, v, block, causal)
+
+        @staticmethod
+        def backward(ctx, grad):
+            strips = [grad.new_empty(64, grad.shape[2]) for _ in range(8)]
+            gradients = right.backward(ctx, grad)
+            del strips
+            return gradients
+
+    report = grade("BlockedAttentionFunction", WithAMask)
+    assert report.broken == ("memory",) and "the largest tensor" in str(report), report

@@ -8,7 +8,7 @@ from torch import Tensor
 from autograder.cases import Case, Written
 from autograder.draw import Draw
 from autograder.exercise import Answer, Exercise
-from autograder.meter import cpu_usage, format_bytes
+from autograder.meter import Usage, cpu_usage, format_bytes
 from autograder.rules.backward_base import floating_names, gradient_finding
 from autograder.rules.base import GRADIENT, MEMORY, Finding, Probe
 from autograder.rules.memory import PeakFollowsBlock
@@ -21,8 +21,8 @@ _PASTE = ("from course import peak_memory", "peak_memory(lambda: {call}.sum().ba
 MOST_BYTES_A_CELL = 0.6
 
 
-def _measure(answer: Answer, trial: Trial) -> tuple[int, Finding | None]:
-    """The peak, and what is wrong with the gradients: cheap and wrong earns nothing."""
+def _measure(answer: Answer, trial: Trial) -> tuple[Usage, Finding | None]:
+    """What it takes, and what is wrong with the gradients: cheap and wrong earns nothing."""
     inputs, incoming = trial.inputs(), [gradient.float() for gradient in trial.reference.incoming]
 
     def there_and_back() -> list[Tensor | None]:
@@ -30,9 +30,9 @@ def _measure(answer: Answer, trial: Trial) -> tuple[int, Finding | None]:
 
     (found, error), usage = cpu_usage(lambda: attempt(there_and_back, ()))
     if error is not None:
-        return usage.peak, crash_finding(GRADIENT, "On a longer input there is an error.", error, trial, lines=_PASTE)
+        return usage, crash_finding(GRADIENT, "On a longer input there is an error.", error, trial, lines=_PASTE)
     wanted = trial.reference.gradients
-    return usage.peak, gradient_finding(trial, floating_names(trial), found, wanted, "On a longer input")
+    return usage, gradient_finding(trial, floating_names(trial), found, wanted, "On a longer input")
 
 
 def _in_brief(trial: Trial) -> Trial:
@@ -59,25 +59,32 @@ class LinearPeakEitherWay(Probe):
     name = MEMORY
 
     def probe(self, answer: Answer, exercise: Exercise, draw: Draw) -> Finding | None:
-        peaks = {}
+        usages = {}
         for size in (self.start, 2 * self.start, 4 * self.start):
             trial = Trial(exercise, self.case(draw, size), Variant(tracked=True))
-            peaks[size], fault = _measure(answer, trial)
+            usages[size], fault = _measure(answer, trial)
             if fault is not None:
                 return fault
-        small, middle, large = peaks.values()
-        # For a peak of a*n**2 + b*n + c, this is a.
+        peaks = {size: usage.peak for size, usage in usages.items()}
+        # A mask that `forward` alone builds lies under the peak of `backward`, but is the largest allocation.
+        largest = {size: usage.largest for size, usage in usages.items()}
+        found = self._quadratic("the peak of forward and backward together", peaks, trial)
+        return found or self._quadratic("the largest tensor", largest, trial)
+
+    def _quadratic(self, what: str, measured: dict[int, int], trial: Trial) -> Finding | None:
+        small, middle, large = measured.values()
+        # For a*n**2 + b*n + c bytes, this is a.
         bytes_a_cell = (large - 3 * middle + 2 * small) / (6 * self.start**2)
         if bytes_a_cell <= MOST_BYTES_A_CELL:
             return None
-        figures = ", ".join(f"{format_bytes(peak)} at {self.axis} = {size}" for size, peak in peaks.items())
+        figures = ", ".join(f"{format_bytes(count)} at {self.axis} = {size}" for size, count in measured.items())
         # A float32 table takes 4 bytes a cell. `~ones.tril()` holds up to three masks while it is built.
         bools = bytes_a_cell < 3.5
         table = f"`[{self.axis}, {self.axis}]`"
         amount = f"{bytes_a_cell:.1f} {table} bool masks" if bools else f"{bytes_a_cell / 4:.1f} {table} float32 tables"
         culprit = "mask" if self.masked else "pieces" if bools else "table"
         message = (
-            f"The gradients are right, but the peak of forward and backward together grows with the square of "
+            f"The gradients are right, but {what} grows with the square of "
             f"{self.axis}: {figures}. It holds as much as {amount}."
         )
         return Finding(MEMORY, message, _in_brief(trial), culprit, lines=_PASTE)
@@ -85,4 +92,5 @@ class LinearPeakEitherWay(Probe):
 
 class PeakFollowsBlockEitherWay(PeakFollowsBlock):
     def peak(self, answer: Answer, exercise: Exercise, case: Case) -> tuple[int, Finding | None]:
-        return _measure(answer, Trial(exercise, case, Variant(tracked=True)))
+        usage, fault = _measure(answer, Trial(exercise, case, Variant(tracked=True)))
+        return usage.peak, fault
