@@ -359,6 +359,8 @@ def _merge_cases(draw: Draw) -> Iterator[Case]:
     yield Case((2, 3), (0, 0), 0, note="Every element is the same slot.")
     yield Case((2, 3), (1, 0), 0)
     yield Case((2, 3), (7, 2), 0)
+    yield Case((1, 2, 3), (6, 1, 2), 1, note="Another axis has size 1.")
+    yield Case((2, 3, 1), (1, 2, 1), 0, note="Another axis has size 1.")
     yield Case((3, 4, 5), (1, 15, 3), 1, note="The last axis of a contiguous tensor has moved to the front.")
 
 

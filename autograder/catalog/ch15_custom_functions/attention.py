@@ -192,6 +192,26 @@ BLOCKED_ATTENTION = function_exercise(
     ),
     mistakes=(
         *common_mistakes(_forward, _backward),
+        # Those of memory come early: they are quick to rule out, and an answer that has one is slow to compare.
+        Mistake(
+            saving(_forward, _whole_table),
+            "All the weights exist at once: they are computed in one go, or every tile is kept for `backward`. "
+            "Keep none, and work each out again when it is needed.",
+        ),
+        Mistake(
+            saving(_forward, _whole_mask),
+            "The causal mask is built whole, or every block's mask is kept, and a `[T, T]` mask is quadratic too. "
+            "Build each block's mask from its own positions, when it is needed.",
+        ),
+        Mistake(
+            saving(_forward, _shares_kept),
+            "Something as long as the sequence is kept for every block, such as its share of the gradients for `k` "
+            "and `v`, or its rows of a mask. Add each share to a running total, and let it go.",
+        ),
+        Mistake(
+            saving(_own_block(_forward), _own_block(_backward)),
+            "Your blocks have a size of their own. `block` is how the caller trades memory for speed.",
+        ),
         Mistake(_altered(lambda q, k, v: (q, k, v)), TOO_FEW),
         Mistake(_altered(lambda q, k, v: (k, q, v, None, None)), WRONG_ORDER),
         Mistake(
@@ -240,25 +260,6 @@ BLOCKED_ATTENTION = function_exercise(
         Mistake(
             saving(partial(_forward, weights_of=_unshifted), _backward),
             "`exp` of the raw scores overflows, or gives 0. Subtract each row's maximum first, or call `softmax`.",
-        ),
-        Mistake(
-            saving(_forward, _shares_kept),
-            "Something as long as the sequence is kept for every block, such as its share of the gradients for `k` "
-            "and `v`, or its rows of a mask. Add each share to a running total, and let it go.",
-        ),
-        Mistake(
-            saving(_own_block(_forward), _own_block(_backward)),
-            "Your blocks have a size of their own. `block` is how the caller trades memory for speed.",
-        ),
-        Mistake(
-            saving(_forward, _whole_table),
-            "All the weights exist at once: they are computed in one go, or every tile is kept for `backward`. "
-            "Keep none, and work each out again when it is needed.",
-        ),
-        Mistake(
-            saving(_forward, _whole_mask),
-            "The causal mask is built whole, or every block's mask is kept, and a `[T, T]` mask is quadratic too. "
-            "Build each block's mask from its own positions, when it is needed.",
         ),
     ),
 )
