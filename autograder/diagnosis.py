@@ -64,6 +64,8 @@ def _explained_rules(mistake: Mistake, answer: Judgement) -> set[str]:
     shown = list(filter(None, answer.outcome.values()))
     if not agrees_on(t for t, ours in answer.trials.items() if any(ours.get(f.rule) is f for f in shown)):
         return set()
+    if all(finding.rule in unexplained for finding in shown):
+        return set()
     if any(answer.probes.values()):
         plain = [trial for trial in answer.trials if trial.variant == PLAIN]
         # A probe costs more than these, which rule out most mistakes in a gradient.
