@@ -12,13 +12,16 @@ from concurrent.futures import ProcessPoolExecutor
 from itertools import chain
 from multiprocessing import get_context
 
+from torch import Tensor
+
+from autograder.cases import Case, Stream
 from autograder.catalog import CHAPTERS, exercises_of, find
 from autograder.isolation import isolated
 from autograder.judging import Judgement
 from autograder.trials import plan_trials
 from tests.right_answers import right_answers
 
-SEEDS_A_TASK = 20
+SEEDS_A_TASK = 50
 
 
 def breaks_a_rule(exercise, answer, plan, seed):
@@ -31,13 +34,28 @@ def breaks_a_rule(exercise, answer, plan, seed):
         return any(judgement.probes.values())
 
 
+def _fingerprint(value):
+    if isinstance(value, Tensor):
+        return value.shape, value.dtype, value.numpy().tobytes()
+    if isinstance(value, Case):
+        return _fingerprint(list(vars(value).values()))
+    if isinstance(value, Stream):
+        return _fingerprint(value.tensors)
+    return tuple(map(_fingerprint, value)) if isinstance(value, list | tuple) else repr(value)
+
+
 def wrong_verdicts(exercise, rights, seeds):
     """A line for each of `rights` that is refused, and each known mistake that is accepted."""
+    tried = set()
     for seed in seeds:
         with isolated(seed):
             plan = plan_trials(exercise, seed)
+        # A third of the cases are the same under every seed, and a right answer need pass each only once.
+        cases = {_fingerprint(trials[0].case): trials for trials in plan}
+        fresh = [trials for case, trials in cases.items() if case not in tried]
+        tried.update(cases)
         for position, answer in enumerate(rights):
-            if breaks_a_rule(exercise, answer, plan, seed):
+            if breaks_a_rule(exercise, answer, fresh, seed):
                 yield f"{exercise.name}: right answer {position} fails with seed {seed}"
         for position, mistake in enumerate(exercise.mistakes):
             if not breaks_a_rule(exercise, mistake.wrong, plan, seed):
