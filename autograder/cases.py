@@ -81,6 +81,11 @@ class Written(Case):
         return tuple(names[parameter] for parameter in parameters)
 
 
+def floats(values: object) -> torch.Tensor:
+    """Chosen values, in the dtype that a case gives."""
+    return torch.tensor(values, dtype=torch.float64)
+
+
 def tensors_in(value: Any) -> Iterator[torch.Tensor]:
     """Every tensor in `value`, looking inside lists and tuples."""
     if isinstance(value, torch.Tensor):

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from autograder.cases import Case, Tolerance
+from autograder.cases import Case, Tolerance, floats
 from autograder.draw import Draw
 from autograder.exercise import Exercise, Mistake
 from autograder.rules import MEMORY, NO_LOOP, Memory, NoLoop, Without, WithoutAutograd
@@ -20,10 +20,6 @@ IGNORED = -100
 _NEAR_1000 = Tolerance(1e-3, 3e-3)
 
 
-def _floats(values: list) -> Tensor:
-    return torch.tensor(values, dtype=torch.float64)
-
-
 def _label_cases(draw: Draw) -> Iterator[Case]:
     def labels(batch: int, length: int, classes: int) -> Tensor:
         return draw.ids(batch, length, below=classes).masked_fill(~draw.mask(batch, length), IGNORED)
@@ -34,7 +30,7 @@ def _label_cases(draw: Draw) -> Iterator[Case]:
     yield Case(draw.small(1, 2, 3), torch.full((1, 2), IGNORED), note="Every label is ignored.")
     yield Case(draw.normal(2, 3, 1), labels(2, 3, 1), note="There is one class.")
     yield Case(draw.normal(2, 2, 2), torch.tensor([[0, 1], [IGNORED, 0]]))
-    far = _floats([[[1000, 0, 999], [-1000, -1001, -1002], [0, 1000, 1]]])
+    far = floats([[[1000, 0, 999], [-1000, -1001, -1002], [0, 1000, 1]]])
     yield Case(far, torch.tensor([[1, 2, IGNORED]]), note="The logits lie 1000 apart.", tolerance=_NEAR_1000)
     batch, length, classes = draw.sizes(3)
     yield Case(draw.normal(batch, length, classes, spread=3), labels(batch, length, classes))
@@ -372,13 +368,13 @@ def _segment_cases(draw: Draw) -> Iterator[Case]:
 
 def _mean_cases(draw: Draw) -> Iterator[Case]:
     yield from _segment_cases(draw)
-    zeros = _floats([[6, 0], [0, 0], [3, 4], [-3, 2]])
+    zeros = floats([[6, 0], [0, 0], [3, 4], [-3, 2]])
     yield Case(zeros, torch.tensor([0, 0, 1, 1]), 2, note="Some values are 0, and one sum is.")
 
 
 def _maximum_cases(draw: Draw) -> Iterator[Case]:
     yield from _segment_cases(draw)
-    level = _floats([[0, 5], [-3, 5], [-1, -2], [-1, 0]])
+    level = floats([[0, 5], [-3, 5], [-1, -2], [-1, 0]])
     yield Case(level, torch.tensor([0, 0, 2, 2]), 3, gradient=False, note="Some maxima are 0, and some are tied.")
 
 
@@ -607,14 +603,14 @@ def _softmax_each(scores: Tensor, ids: Tensor, num_segments: int) -> Tensor:
 
 def _softmax_cases(draw: Draw) -> Iterator[Case]:
     def far(scores: list[int], ids: list[int], note: str) -> Case:
-        return Case(_floats(scores), torch.tensor(ids), 2, note=note, tolerance=_NEAR_1000)
+        return Case(floats(scores), torch.tensor(ids), 2, note=note, tolerance=_NEAR_1000)
 
     yield Case(draw.small(3), torch.tensor([1, 0, 1]), 2)
     yield Case(draw.small(3), torch.tensor([2, 0, 0]), 3, note="There are as many segments as scores.")
     yield far([1000, 0, 1001, 2], [0, 1, 0, 1], "One segment lies 1000 above the other.")
     yield far([-1000, 1, 0, -1001], [1, 0, 0, 1], "One segment lies 1000 below the other.")
     yield far([500, 1, -500, 499, 2], [0, 1, 0, 0, 1], "The scores of segment 0 lie 1000 apart.")
-    yield Case(_floats([2, 2, 0, 0, -1]), torch.tensor([0, 0, 3, 3, 3]), 5, note="There are ties, and empty segments.")
+    yield Case(floats([2, 2, 0, 0, -1]), torch.tensor([0, 0, 3, 3, 3]), 5, note="There are ties, and empty segments.")
     yield Case(draw.normal(6), torch.zeros(6, dtype=torch.int64), 1, note="There is one segment.")
     yield Case(draw.small(1), torch.tensor([0]), 1)
     yield Case(draw.normal(17, spread=3), draw.ids(17, below=5), 7)

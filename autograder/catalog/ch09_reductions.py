@@ -7,8 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from autograder.cases import Case, Tolerance
-from autograder.catalog.ch04_masks.material import floats
+from autograder.cases import Case, Tolerance, floats
 from autograder.draw import Draw
 from autograder.exercise import Exercise, Mistake
 from autograder.rules import NoLoop, Without

@@ -15,11 +15,10 @@ from autograder import exercises
 from autograder.catalog import CHAPTERS, exercises_of
 from autograder.checking import VERDICT_KEY
 from autograder.classroom import reading
-from autograder.classroom.kernels.outputs import verdict_of
+from autograder.classroom.kernels.outputs import verdict_of, without_colours
 from autograder.errors import UserError
 
 _CHECK_CALL = re.compile(r"""^\s*check\(\s*["']([\w.]+)["']""", re.MULTILINE)
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 def read_notebook(path: Path) -> NotebookNode:
@@ -78,7 +77,7 @@ def _execute(notebook: NotebookNode, folder: Path, timeout: int) -> list[str]:
         troubles.append("The kernel died, so the cells after that were not run.")
     for cell in notebook.cells:
         for error in (output for output in cell.outputs if output.output_type == "error"):
-            cause = _COLOUR.sub("", f"{error.ename}: {error.evalue}")
+            cause = without_colours(f"{error.ename}: {error.evalue}")
             if error.ename == "KeyboardInterrupt":
                 cause = f"stopped after {timeout} seconds"
             code = [line for line in cell.source.splitlines() if line.strip() and not line.startswith("#")]

@@ -6,8 +6,8 @@ from math import inf
 import torch
 from torch import Tensor
 
-from autograder.cases import Case, Tolerance
-from autograder.catalog.ch04_masks.material import bits, floats, poisoned
+from autograder.cases import Case, Tolerance, floats
+from autograder.catalog.ch04_masks.material import bits, poisoned
 from autograder.draw import Draw
 from autograder.exercise import Exercise, Mistake
 from autograder.rules import GRADIENT, NoLoop

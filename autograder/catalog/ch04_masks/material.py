@@ -5,7 +5,7 @@ from math import inf, nan
 import torch
 from torch import Tensor
 
-from autograder.cases import Case
+from autograder.cases import Case, floats
 
 POISON_NOTE = "The masked places hold NaN or infinity."
 
@@ -13,10 +13,6 @@ POISON_NOTE = "The masked places hold NaN or infinity."
 def bits(*rows: str) -> Tensor:
     """A mask with a row for each string: "110" keeps the first two places."""
     return torch.tensor([[digit == "1" for digit in row] for row in rows])
-
-
-def floats(values: object) -> Tensor:
-    return torch.tensor(values, dtype=torch.float64)
 
 
 def poisoned(x: Tensor, mask: Tensor, *others: int, note: str = POISON_NOTE) -> Case:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from autograder.cases import Case
-from autograder.catalog.ch04_masks.material import bits, floats, poisoned
+from autograder.cases import Case, floats
+from autograder.catalog.ch04_masks.material import bits, poisoned
 from autograder.draw import Draw
 from autograder.exercise import Exercise, Mistake
 from autograder.rules import NoLoop

@@ -7,7 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from autograder.cases import Case, Code, Stream, Tolerance
+from autograder.cases import Case, Code, Stream, Tolerance, floats
 from autograder.catalog.ch12_attention.whole import WITHOUT_FUSED
 from autograder.draw import Draw
 from autograder.exercise import Exercise, Mistake
@@ -15,10 +15,6 @@ from autograder.rules import MEMORY, NO_LOOP, Memory, NoLoop
 from autograder.rules.memory import a_few
 
 _INF = math.inf
-
-
-def _floats(values: float | list) -> Tensor:
-    return torch.tensor(values, dtype=torch.float64)
 
 
 class _Streamed(Exercise):
@@ -29,7 +25,7 @@ class _Streamed(Exercise):
 
 def _stream_cases(draw: Draw) -> Iterator[Case]:
     def case(*blocks: list, note: str = "") -> Case:
-        return Case(Stream(map(_floats, blocks)), note=note)
+        return Case(Stream(map(floats, blocks)), note=note)
 
     yield case([1.0, 0.0], [3.0], note="The maximum rises in the second block.")
     yield case([2.0, -1.0, 0.5], note="There is only one block.")
@@ -157,13 +153,13 @@ def _partial_cases(draw: Draw) -> Iterator[Case]:
         out_a, out_b = out_a * lse_a.isfinite()[..., None], out_b * lse_b.isfinite()[..., None]
         return Case(out_a, lse_a, out_b, lse_b, note=note, tolerance=tolerance)
 
-    yield case(_floats([0.0]), _floats([1.0]), 1)
-    yield case(_floats([0.0, 2.0]), _floats([1.0, -1.0]), 2, "There are as many queries as `E`.")
-    yield case(_floats([-_INF, -2.0]), _floats([3.0, -_INF]), 1, "For each query, one of the sets is empty.")
-    yield case(_floats([-_INF, 1.0]), _floats([-_INF, 2.0]), 1, "For the first query, both sets are empty.")
-    far_a, far_b = _floats([1000.0, -1000.0, 1000.0, -900.0, -_INF]), _floats([999.0, -998.0, -1000.0, 900.0, -1000.0])
+    yield case(floats([0.0]), floats([1.0]), 1)
+    yield case(floats([0.0, 2.0]), floats([1.0, -1.0]), 2, "There are as many queries as `E`.")
+    yield case(floats([-_INF, -2.0]), floats([3.0, -_INF]), 1, "For each query, one of the sets is empty.")
+    yield case(floats([-_INF, 1.0]), floats([-_INF, 2.0]), 1, "For the first query, both sets are empty.")
+    far_a, far_b = floats([1000.0, -1000.0, 1000.0, -900.0, -_INF]), floats([999.0, -998.0, -1000.0, 900.0, -1000.0])
     yield case(far_a, far_b, 1, "The scores were near ±1000.", Tolerance(2e-4, 2e-3))
-    yield case(_floats(0.5), _floats(-1.0), 6, "There is a single query, with no leading axes.")
+    yield case(floats(0.5), floats(-1.0), 6, "There is a single query, with no leading axes.")
     *leading, width = draw.sizes(3)
     yield case(draw.normal(1, *leading, spread=3), draw.normal(1, *leading, spread=3), width)
 

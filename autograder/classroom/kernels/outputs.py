@@ -14,10 +14,14 @@ _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _BASE64 = re.compile(r"[\w+/=\n]+", re.ASCII)
 
 
+def without_colours(text: str) -> str:
+    return _COLOUR.sub("", text)
+
+
 def _text(value: Any, most: int) -> str:
     if not isinstance(value, str):
         return ""
-    return _COLOUR.sub("", value[:most]).encode(errors="replace").decode()
+    return without_colours(value[:most]).encode(errors="replace").decode()
 
 
 def _texts(values: Any) -> list[str]:
