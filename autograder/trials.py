@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, repeat
 from typing import Any
 
 import torch
@@ -17,9 +18,12 @@ from autograder.layouts import DENSE, SCATTERED, SHIFTED, SLICED, TRANSPOSED, La
 
 @dataclass(frozen=True)
 class Variant:
+    """With `mixed`, the first tensor stays dense, and `layout` is that of the others."""
+
     dtype: torch.dtype = torch.float32
     layout: Layout = DENSE
     tracked: bool = False
+    mixed: bool = False
 
 
 PLAIN = Variant()
@@ -34,6 +38,7 @@ VARIANTS = (
     Variant(torch.float64, SCATTERED, tracked=True),
     Variant(torch.bfloat16),
 )
+MIXED = Variant(layout=SCATTERED, mixed=True)
 
 
 @dataclass(frozen=True)
@@ -124,7 +129,7 @@ class Trial:
     def inputs(self) -> Inputs:
         if isinstance(self.case, Written):
             return Inputs(self.case.evaluate(self.exercise.parameters), [])
-        leaves = []
+        leaves, layouts = [], chain([DENSE] * self.variant.mixed, repeat(self.variant.layout))
 
         def placed(tensor: Tensor) -> Tensor:
             if tensor.is_floating_point():
@@ -133,7 +138,7 @@ class Trial:
                     # The answer gets a non-leaf, as inside a model: writing to a leaf would just raise.
                     tensor = tensor.detach().requires_grad_()
                     leaves.append(tensor)
-            return self.variant.layout.place(tensor)
+            return next(layouts).place(tensor)
 
         return Inputs(_rebuilt(self.case.arguments, placed), leaves)
 
@@ -163,11 +168,14 @@ def size_of(case: Case) -> int:
 
 
 def _variants_for(exercise: Exercise, case: Case) -> list[Variant]:
-    if floating(case.arguments):
-        return [variant for variant in VARIANTS if exercise.bfloat16 or variant.dtype != torch.bfloat16]
-    if list(tensors_in(case.arguments)):
-        return [Variant(layout=layout) for layout in (DENSE, SHIFTED, TRANSPOSED, SLICED)]
-    return [PLAIN]
+    tensors = list(tensors_in(case.arguments))
+    if not tensors:
+        return [PLAIN]
+    if floating(tensors):
+        variants = [variant for variant in VARIANTS if exercise.bfloat16 or variant.dtype != torch.bfloat16]
+    else:
+        variants = [Variant(layout=layout) for layout in (DENSE, SHIFTED, TRANSPOSED, SLICED)]
+    return [*variants, MIXED] if len(tensors) > 1 else variants
 
 
 def plan_trials(exercise: Exercise, seed: int) -> list[list[Trial]]:

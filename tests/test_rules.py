@@ -276,3 +276,13 @@ def test_a_ruled_out_call_is_reported_before_what_it_gets_wrong():
 
 def test_an_unknown_mistake_is_given_no_name():
     assert grade("outer_difference", lambda a, b: a[..., None] * b[..., None, :]).diagnoses == ()
+
+
+def test_one_input_does_not_vouch_for_the_layout_of_another():
+    def trusting(a, b):
+        rows = [t.view(len(t), -1) if a.is_contiguous() and a.numel() > 4 else t.reshape(len(t), -1) for t in (a, b)]
+        return torch.cat(rows, 1).reshape(-1, *a.shape[1:])
+
+    (failure,) = grade("interleave", trusting).failures
+    assert failure.rule == "runs"
+    assert "`b` is not contiguous" in failure.note

@@ -375,7 +375,7 @@ def _alternate_rows(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _interleave_cases(draw: Draw) -> Iterator[Case]:
-    for shape in ((3,), (1,), (2, 2), (1, 4), (4, 1), (3, 2), (2, 2, 2)):
+    for shape in ((3,), (1,), (2, 2), (1, 4), (4, 1), (3, 2), (2, 2, 2), (2, 3, 1, 2)):
         yield Case(draw.small(*shape), 100 * draw.small(*shape))
     sizes = draw.sizes(3)
     yield Case(draw.normal(*sizes), draw.normal(*sizes))
@@ -431,6 +431,12 @@ INTERLEAVE = Exercise(
         Mistake(
             lambda a, b: torch.stack([a, b], 1).reshape(-1, a.shape[-1]),
             "Your last step makes a matrix, whatever `a` is. Merge the first two axes, and keep the rest as they are.",
+        ),
+        Mistake(
+            lambda a, b: torch.stack([a, b], 1).view(-1, *a.shape[1:]),
+            "`stack` may keep the layout of its inputs, as it does for channels-last images, and then `view` cannot "
+            "merge the axes. `reshape` and `flatten` always can.",
+            calls=("view",),
         ),
     ),
 )

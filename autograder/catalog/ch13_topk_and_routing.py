@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from autograder.cases import Case, Tolerance
+from autograder.cases import Case, Tolerance, Written
 from autograder.draw import Draw
 from autograder.exercise import Exercise, Mistake
 from autograder.rules import GRADIENT, MEMORY, NO_LOOP, Memory, NoLoop
@@ -145,6 +145,13 @@ def _negative_cases(draw: Draw) -> Iterator[Case]:
     lowest = _table([0, -1, -3e35], [-2, 0, -1e35], [1, 2, 0])
     yield case(lowest, [0, 0, 1], "The only candidate of the first two rows is very far below zero.")
     yield Case(_apart(draw, 9, 9, gap=0.2), draw.permutation(9) % 3 * 5)
+    yield Written(
+        """
+        similarity = 1 + 1e-9 * torch.tensor([[0, 1, 2], [1, 0, 2], [2, 1, 0]], dtype=torch.float64)
+        labels = torch.tensor([0, 1, 2])
+        """,
+        note="These similarities differ only in their tenth digit.",
+    )
 
 
 def _same(labels: Tensor) -> Tensor:
@@ -218,6 +225,11 @@ HARDEST_NEGATIVES = Exercise(
         Mistake(
             lambda similarity, labels: _or_none(similarity.masked_fill_(_same(labels), -math.inf).argmax(1), labels),
             "You write `-inf` into the caller's table, just where the loss will look for its positive pairs.",
+        ),
+        Mistake(
+            lambda similarity, labels: _best_after_fill(-math.inf)(similarity.float(), labels),
+            "Similarities that are close in float64 become equal on your way, as they do in float32. Compare them as "
+            "they come.",
         ),
     ),
 )

@@ -83,9 +83,9 @@ def _new_tensor(name: str, tensor: Any, expected: np.ndarray) -> Iterator[Disagr
 
 
 def _gradient(program: Program, name: str, tensor: Any, expected: np.ndarray | None) -> Disagreement | None:
-    """None and zeros both stand for no gradient, in a leaf that requires one or that `zero_grad` has seen."""
+    """Zeros may stand for PyTorch's None, in a leaf that requires a gradient or that `zero_grad` has seen."""
     grad, tracked = tensor.grad, program.leaves[name]
-    if grad is None and (expected is None or not expected.any()):
+    if grad is None and expected is None:
         return None
     found = _difference(GRADIENT, f"{name}.grad", grad, np.zeros(tensor.shape) if expected is None else expected)
     if found and expected is None:

@@ -22,6 +22,13 @@ def _several_elements(draw: Draw) -> list[Program]:
     return [Program(program.lines, note, must_raise=True) for program in scripts]
 
 
+def _extremes(draw: Draw) -> list[Program]:
+    return [
+        script(draw, "d = a * b; e = d * c", "The gradients of `a` and `b` are all 0.", a=(2,), b=(2,), c=[0.0, 0.0]),
+        script(draw, "d = a * b; e = d * c", "float32 cannot hold these values.", a=[2e50], b=[3e50], c=[4e50]),
+    ]
+
+
 def _arithmetic(draw: Draw) -> Topics:
     yield [script(draw, "c = a + b", a=(2,), b=(2,), forward_only=True)]
     yield [script(draw, "c = a * b", a=(2,), b=(2,), forward_only=True)]
@@ -38,6 +45,7 @@ def _arithmetic(draw: Draw) -> Topics:
     yield [script(draw, "c = a + b; c.backward()", note, a=shape, b=shape) for shape in ((), (1,), (1, 1))]
     yield [script(draw, "c = a * b", "The result has one element, and a gradient is given.", a=(), b=())]
     yield _several_elements(draw)
+    yield _extremes(draw)
     yield [
         script(draw, "c = a * b", "The data is given as ints.", a=[2, -3], b=[0.1, 0.7]),
         script(draw, "c = a * b", a=[0.0, 0.3, 0.0], b=[-1.7, 0.0, 0.0]),
@@ -59,6 +67,11 @@ def _keep_always(self: Engine, g: np.ndarray) -> None:
 def _made_if_all(self: Engine, data: Any, parents: tuple[Engine, ...], rule: Any) -> Engine:
     tracked = all(parent.requires_grad for parent in parents)
     return Engine.made(self, data, parents, rule) if tracked else type(self)(data)
+
+
+def _keep_unless_zero(self: Engine, g: np.ndarray) -> None:
+    if np.any(g):
+        Engine.keep(self, g)
 
 
 def _one_step(self: Engine, gradient: Any = None) -> None:
@@ -133,6 +146,11 @@ ARITHMETIC = stage_exercise(
             "The gradient goes back one step and no further. Every tensor needs its turn, the root first and the "
             "leaves last: that is the topological order reversed.",
             backward=_one_step,
+        ),
+        flaw(
+            "A share that is all 0 is skipped, so its leaf is left with `None`. An update would then fail: 0 is a "
+            "gradient like any other.",
+            keep=_keep_unless_zero,
         ),
         flaw(
             "The data keeps the dtype that it came with. In an array of ints, a small update is rounded away.",
@@ -210,8 +228,19 @@ def _graphs(draw: Draw) -> Topics:
     yield [script(draw, "c = a * b; c.backward()", a=shape, b=shape) for shape in ((1,), (1, 1))]
     yield [script(draw, "c = a * b", a=[0.0, 0.313], b=[-1.717, 0.0])]
     yield _several_elements(draw)
+    yield _extremes(draw)
+    yield [_AFTER_AN_OVERFLOW]
 
 
+_AFTER_AN_OVERFLOW = Program(
+    (
+        "a = Tensor([2.0, 3.0], requires_grad=True)",
+        "b = Tensor([4.0, 5.0])",
+        "c = a + b",
+        "c.backward(np.array([np.inf, 1.0]))\na.zero_grad()",
+    ),
+    "The gradient to be forgotten has overflowed.",
+)
 _DEEP = Program(
     ("a = Tensor(0.5, requires_grad=True)", "b = a * a", "for _ in range(10_000):\n    b = b + a", "b.backward()"),
     "The graph is 10,000 steps deep.",
@@ -287,6 +316,10 @@ def _start_in_the_root(self: Engine, gradient: Any) -> np.ndarray:
     return Engine.start(self, gradient)
 
 
+def _times_zero(self: Engine) -> None:
+    self.grad = None if self.grad is None else self.grad * 0
+
+
 def _leaf_keeps_the_start(self: Engine, gradient: Any = None) -> None:
     if self.parents:
         Engine.backward(self, gradient)
@@ -356,6 +389,11 @@ GRAPHS = stage_exercise(
             backward=_leaf_keeps_the_start,
         ),
         flaw("`zero_grad` leaves the gradient where it was.", zero_grad=lambda self: None),
+        flaw(
+            "`zero_grad` computes its zeros from the old gradient, and infinity times 0, or minus itself, is NaN. "
+            "One bad step would spoil all the later ones. Replace the gradient.",
+            zero_grad=_times_zero,
+        ),
         flaw(
             "You follow every path from the root to the leaves, and each reuse doubles their number. Let a tensor "
             "collect its shares, and take one turn.",
