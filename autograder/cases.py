@@ -10,6 +10,7 @@ import torch
 
 # The file name of code that a case supplies: its calls are not the student's.
 CASE_FILE = "<case>"
+AWKWARD = "0, -1 and -100 are values like any other here."
 _SEQUENCES = (list, tuple)
 _SCALARS = {int, float, bool, slice, type(None)}
 
@@ -84,6 +85,14 @@ class Written(Case):
 def floats(values: object) -> torch.Tensor:
     """Chosen values, in the dtype that a case gives."""
     return torch.tensor(values, dtype=torch.float64)
+
+
+def stretched(values: torch.Tensor, shape: tuple[int, ...], more: str = "") -> Written:
+    """A case whose `x` is `values` expanded to `shape`. The line `more` assigns any other parameters."""
+    return Written(
+        f"x = torch.tensor({values.tolist()}).expand{shape}\n{more}",
+        note="`x` repeats its values by a stride of 0, as `expand` makes it.",
+    )
 
 
 def tensors_in(value: Any) -> Iterator[torch.Tensor]:

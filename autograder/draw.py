@@ -24,6 +24,12 @@ class Draw:
         self._random.shuffle(numbers)
         return torch.tensor(numbers, dtype=torch.float64).reshape(shape)
 
+    def awkward(self, *shape: int) -> Tensor:
+        """Distinct values, among them those that code likes to give a meaning: 0, -100, -1 and 1."""
+        numbers = [0, -100, -1, *range(1, math.prod(shape))][: math.prod(shape)]
+        self._random.shuffle(numbers)
+        return torch.tensor(numbers, dtype=torch.float64).reshape(shape)
+
     def normal(self, *shape: int, mean: float = 0.0, spread: float = 1.0) -> Tensor:
         return torch.randn(shape, generator=self._generator, dtype=torch.float64) * spread + mean
 

@@ -9,7 +9,10 @@ import torch
 
 from autograder import exercises, grade
 from autograder.catalog import CHAPTERS, exercises_of, find
+from autograder.judging import Judgement
+from autograder.trials import plan_trials
 from course.locations import CHECKOUT
+from tests.near_misses import NEAR_MISSES
 from tests.right_answers import right_answers
 from tests.support.lessons import model_solution
 
@@ -69,3 +72,14 @@ def test_known_mistakes_fail_and_are_named(chapter, exercise):
             assert report.diagnoses == (mistake.explanation,), f"mistake {position}, seed {seed}:\n{report}"
             for failure in report.failures if seed == 0 else ():
                 assert_pasted_lines_run(failure, chapter, exercise)
+
+
+@pytest.mark.parametrize("name", NEAR_MISSES)
+def test_near_misses_are_refused(name):
+    exercise = find(name)
+    for position, answer in enumerate(NEAR_MISSES[name]):
+        for seed in SEEDS:
+            assert not grade(name, answer, seed=seed).passed, f"near miss {position} passes with seed {seed}"
+        # A typo in the table would be refused too, but on every input.
+        judgement = Judgement(exercise, exercise.entry_point(answer), 0)
+        assert any(not any(judgement.judge(trials[0]).values()) for trials in plan_trials(exercise, 0))

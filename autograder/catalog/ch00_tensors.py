@@ -235,6 +235,10 @@ def _parameter_cases(draw: Draw) -> Iterator[Case]:
     yield Case(draw.normal(*draw.sizes(3)))
     yield Case(draw.small())
     yield Written(f"x = torch.tensor({draw.small(3).tolist()}, requires_grad=True)", note="`x` is a leaf itself.")
+    yield Written(
+        f"x = torch.tensor({draw.small(2).tolist()}, requires_grad=True)\nx.grad = torch.tensor([100.0, 100.0])",
+        note="`x` has a `.grad` already, from an earlier backward pass.",
+    )
 
 
 def _not_a_fresh_leaf(run: Run) -> str | None:
@@ -242,6 +246,8 @@ def _not_a_fresh_leaf(run: Run) -> str | None:
         return "The result does not require gradients, so it would never get a `.grad`."
     if not run.result.is_leaf:
         return "The result is not a leaf: it came out of a recorded operation, and would never get a `.grad`."
+    if run.result.grad is not None:
+        return "The result starts with the old `.grad` of `x`, and its first backward pass would add to that."
     return None
 
 
@@ -254,7 +260,7 @@ AS_PARAMETER = Exercise(
         Holds(
             GRADIENT,
             _not_a_fresh_leaf,
-            showing("result.requires_grad, result.is_leaf", "should be True, True"),
+            showing("result.requires_grad, result.is_leaf, result.grad", "should be True, True, None"),
         ),
         NoLoop(lambda draw, n: Case(draw.normal(n, n + 1))),
     ),
@@ -313,6 +319,7 @@ def _gradient_cases(draw: Draw) -> Iterator[Case]:
         "f = lambda t: (t[0] * t[1].sin()).mean()\n"
         f"x = torch.tensor({draw.normal(3, 2).tolist()}, dtype=torch.float64).t()"
     )
+    yield Written(f"{square}\nx = torch.tensor([0.0, -100.0, 5e3])")
     yield Written(f"f = lambda t: t.sum()\nx = torch.tensor([{vector(3)}], dtype=torch.bfloat16)")
 
 

@@ -143,6 +143,10 @@ def _row_cases(draw: Draw) -> Iterator[Case]:
     yield Case(draw.small(3, 3), 1, 2, note="One row is taken.")
     yield Case(draw.small(9), 2, 6)
     yield Case(draw.small(5, 2).long(), 0, 2)
+    yield Written(
+        f"x = torch.tensor({draw.small(4, 2).tolist()})[::2]\nstart, stop = 1, 2",
+        note="`x` is not contiguous, but each of its rows is.",
+    )
     yield Case(draw.normal(7, 1, 4), draw.integer(0, 2), draw.integer(4, 6))
 
 
@@ -201,6 +205,8 @@ def _sharing_cases(draw: Draw) -> Iterator[Case]:
         "x, x.clone()",
         "x[0], x[[0]]",
         "x, x.detach()",
+        "x[0].detach(), x[1].detach()",
+        "x[1], x.view(torch.int32)[0]",
         "x[1, 2], x.detach()[0]",
         "x[1], x.clone()[1]",
         "x[0], x[0] + 1",
@@ -356,6 +362,7 @@ def _label_cases(draw: Draw) -> Iterator[Case]:
     yield Case(torch.tensor([-1, IGNORED, 3, -101]), 5, note="Only -100 means ignored.")
     yield Case(torch.tensor([2**24 + 1, IGNORED, 1, 2]), 0, note="One label is too large for float32 to hold.")
     yield Case(labels(2, 3), -1)
+    yield Case(labels(2, 3), IGNORED, note="Nothing changes, but the result must still be new.")
     yield Case(labels(3, 1, 4), 0)
     yield Case(labels(*draw.sizes(3)), draw.integer(1, 200))
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from autograder.cases import Case
+from autograder.cases import Case, stretched
 from autograder.draw import Draw
 from autograder.exercise import Exercise, Mistake
 from autograder.rules import VIEW_OR_COPY, NoLoop, PlainPython, View, Without
@@ -99,6 +99,7 @@ def _index_cases(draw: Draw) -> Iterator[Case]:
     yield Case((2, 3), (0, 1), 2)
     yield Case((0, 0), (6, 2), 7)
     yield Case((2, 2), (5, 1), 3, note="Two indices are equal.")
+    yield Case((1, 2), (4, 2), 3, note="Both axes contribute the same number of slots.")
     yield Case((1, 3), (2, 2), 1, note="Two strides are equal, as in overlapping windows.")
     for rank in (3, 4, 5):
         yield Case(tuple(draw.sizes(rank)), tuple(draw.integer(0, 30) for _ in range(rank)), draw.integer(1, 9))
@@ -152,6 +153,9 @@ def _layout_cases(draw: Draw) -> Iterator[Case]:
     yield Case((2, 3), (6, 2), note="Every second column.")
     yield Case((2, 3), (0, 1), note="Both rows are the same slots.")
     yield Case((2, 3), (2, 1), note="The rows overlap.")
+    yield Case((3, 3), (1, 1), note="The rows overlap.")
+    yield Case((3, 3), (2, 2), note="The rows overlap, and have gaps.")
+    yield Case((1, 3), (0, 1), note="The only row has a stride of 0.")
     yield Case((1, 3), (1, 1), note="The transpose of a column.")
     yield Case((3, 1), (1, 3), note="The transpose of a row.")
     yield Case((3, 1), (4, 1), note="One column of four.")
@@ -228,6 +232,9 @@ def _swap_cases(draw: Draw) -> Iterator[Case]:
     yield Case(draw.small(2, 1, 4), -1, 0)
     yield Case(draw.small(2, 2, 3), 0, 1)
     yield Case(draw.small(7), 0, 0)
+    yield Case(draw.small(1, 2, 3), 0, 2)
+    yield Case(draw.small(2, 3, 2), 1, -1)
+    yield stretched(draw.small(3), (2, 3), "a, b = 0, 1")
     yield Case(draw.normal(*draw.sizes(3)), -2, -1)
     yield Case(draw.normal(*draw.sizes(4)), 1, 3)
 
@@ -303,6 +310,8 @@ def _diagonal_cases(draw: Draw) -> Iterator[Case]:
     for shape in ((2, 2), (2, 3), (3, 2), (1, 4), (4, 1), (3, 3), (5, 2)):
         yield Case(draw.small(*shape))
     yield Case(draw.normal(draw.integer(3, 5), draw.integer(6, 8)))
+    yield stretched(draw.small(3), (2, 3))
+    yield stretched(draw.small(3, 1), (3, 2))
 
 
 def _picked_diagonal(x: Tensor) -> Tensor:

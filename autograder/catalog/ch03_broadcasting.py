@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from autograder.cases import Case
+from autograder.cases import AWKWARD, Case
 from autograder.draw import Draw
 from autograder.exercise import Exercise, Mistake
 from autograder.rules import NO_LOOP, NoLoop, PlainPython, Without, WithoutAutograd
@@ -116,6 +116,11 @@ def _with_epsilon(epsilon: float) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
     return lambda images, mean, std: (images - _along(mean, 1)) / (_along(std, 1) + epsilon)
 
 
+def _with_floor(floor: float) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
+    return lambda images, mean, std: (images - _along(mean, 1)) / _along(std, 1).clamp(min=floor)
+
+
+_EPSILONS = (1e-5, 1e-6, 1e-7, 1e-8)
 _WHY_WIDTH = (
     "with the width, not with the channels. Shapes are aligned from the right, so a `[C]` meets the last "
     "axis of `[N, C, H, W]`. It needs two size-1 axes after it."
@@ -158,12 +163,15 @@ NORMALIZE_CHANNELS = Exercise(
                 _with_epsilon(epsilon),
                 "A small number is added to `std`. That changes the result when the spread is small.",
             )
-            for epsilon in (1e-5, 1e-6, 1e-7, 1e-8)
+            for epsilon in _EPSILONS
         ),
-        Mistake(
-            lambda images, mean, std: (images - _along(mean, 1)) / _along(std, 1).clamp(min=1e-8),
-            "`std` is kept above a floor. That changes the result when the spread is small, and `std` is never 0.",
-            calls=("clamp", "clamp_min", "clip", "maximum"),
+        *(
+            Mistake(
+                _with_floor(epsilon),
+                "`std` is kept above a floor. That changes the result when the spread is small, and `std` is never 0.",
+                calls=("clamp", "clamp_min", "clip", "maximum"),
+            )
+            for epsilon in _EPSILONS
         ),
         Mistake(
             lambda images, mean, std: images.sub_(_along(mean, 1)).div_(_along(std, 1)),
@@ -189,6 +197,8 @@ def _difference_cases(draw: Draw) -> Iterator[Case]:
     yield Case(10 * draw.small(2, 2), draw.small(2, 2), note="The batch axis is as long as the others.")
     yield Case(10 * draw.small(2, 3), draw.small(2, 1))
     yield Case(draw.normal(1, 4), draw.normal(1, 5))
+    yield Case(draw.small(3).long() * 1000, draw.awkward(4).long(), note="These are int64, as positions are.")
+    yield Case(draw.awkward(4) * 10, draw.awkward(3))
     batch, heads, n, m = draw.sizes(4)
     yield Case(draw.normal(batch, heads, n), draw.normal(batch, heads, m))
 
@@ -236,6 +246,7 @@ def _regression_cases(draw: Draw) -> Iterator[Case]:
     yield Case(target[:, None], target, note="The predictions are perfect.")
     yield Case(draw.small(3, 1) * 3, draw.small(3))
     yield Case(draw.small(1, 1) * 4, draw.small(1), note="A batch of one.")
+    yield Case(draw.awkward(4, 1) * 5, draw.awkward(4), note=AWKWARD)
     size = draw.integer(5, 9)
     yield Case(draw.normal(size, 1, spread=3), draw.normal(size))
     yield Case(draw.normal(12, 1, mean=50), draw.normal(12, mean=40))
@@ -430,6 +441,8 @@ def _product_cases(draw: Draw) -> Iterator[Case]:
     yield case((2, 3), ())
     yield case((3,), (2, 3))
     yield case((2, 1), (1, 3))
+    yield case((3,), (1, 3))
+    yield case((1, 3), (3,))
     yield Case(draw.small(3) * draw.mask(3), draw.small(3) * draw.mask(3), draw.small(3), note="Some factors are 0.")
     n, c, h, w = draw.sizes(4)
     yield Case(draw.normal(n, 1, h, 1), draw.normal(c, 1, w), draw.normal(n, c, h, w))

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from autograder.cases import Case, Tolerance, floats
+from autograder.cases import AWKWARD, Case, Tolerance, floats
 from autograder.draw import Draw
 from autograder.exercise import Exercise, Mistake
 from autograder.rules import MEMORY, NO_LOOP, Memory, NoLoop, Without, WithoutAutograd
@@ -360,6 +360,9 @@ def _segment_cases(draw: Draw) -> Iterator[Case]:
     yield Case(2 * draw.small(3, 2), torch.tensor([2, 0, 2]), 4, note="Segments 1 and 3 are empty.")
     yield Case(draw.small(1, 6), torch.tensor([1]), 3, note="There is one row.")
     yield Case(draw.small(4, 2), torch.zeros(4, dtype=torch.int64), 1, note="There is one segment.")
+    yield Case(
+        floats([[3, -100], [-3, -101], [-1, 2], [-100, 2.001], [-4, 0]]), torch.tensor([0, 0, 1, 1, 1]), 2, note=AWKWARD
+    )
     yield Case(draw.small(3, 3), torch.tensor([2, 1, 1]), 3)
     yield Case(-1e12 * draw.uniform(5, 2, low=1, high=9), torch.tensor([1, 0, 1, 3, 0]), 4, note="The values are huge.")
     width, count = draw.sizes(2)
@@ -370,12 +373,16 @@ def _mean_cases(draw: Draw) -> Iterator[Case]:
     yield from _segment_cases(draw)
     zeros = floats([[6, 0], [0, 0], [3, 4], [-3, 2]])
     yield Case(zeros, torch.tensor([0, 0, 1, 1]), 2, note="Some values are 0, and one sum is.")
+    yield Case(draw.normal(301, 1, mean=2), torch.ones(301, dtype=torch.int64), 2, note="One segment has 301 rows.")
 
 
 def _maximum_cases(draw: Draw) -> Iterator[Case]:
     yield from _segment_cases(draw)
     level = floats([[0, 5], [-3, 5], [-1, -2], [-1, 0]])
     yield Case(level, torch.tensor([0, 0, 2, 2]), 3, gradient=False, note="Some maxima are 0, and some are tied.")
+    yield Case(
+        floats([[-1e20], [3], [-5], [2]]), torch.tensor([0, 0, 1, 1]), 2, note="One value lies far below the rest."
+    )
 
 
 def _reduced(reduce: str, values: Tensor, ids: Tensor, count: int, start: float = 0, joins: bool = False) -> Tensor:
@@ -610,6 +617,16 @@ def _softmax_cases(draw: Draw) -> Iterator[Case]:
     yield far([1000, 0, 1001, 2], [0, 1, 0, 1], "One segment lies 1000 above the other.")
     yield far([-1000, 1, 0, -1001], [1, 0, 0, 1], "One segment lies 1000 below the other.")
     yield far([500, 1, -500, 499, 2], [0, 1, 0, 0, 1], "The scores of segment 0 lie 1000 apart.")
+    yield far([1000, 0, 0, 1, 0, 2], [0, 0, 0, 1, 0, 1], "One score lies 1000 above the rest of its segment.")
+    yield far([-2 * 10**12, 1, -(10**12), 2], [0, 1, 0, 1], "The scores of segment 0 are hugely negative.")
+    yield Case(
+        floats([0, -12, -7, 3]),
+        torch.tensor([0, 0, 1, 1]),
+        2,
+        note="Some weights are tiny, but not 0.",
+        gradient=False,
+        tolerance=Tolerance(1e-2, 1e-6),
+    )
     yield Case(floats([2, 2, 0, 0, -1]), torch.tensor([0, 0, 3, 3, 3]), 5, note="There are ties, and empty segments.")
     yield Case(draw.normal(6), torch.zeros(6, dtype=torch.int64), 1, note="There is one segment.")
     yield Case(draw.small(1), torch.tensor([0]), 1)
@@ -654,6 +671,10 @@ SEGMENT_SOFTMAX = Exercise(
         Mistake(
             _shifted_by(lambda scores, ids, n: _maxima(scores, ids, n, joins=True)[ids]),
             "The starting 0 takes part in each maximum, so a segment far below 0 is not shifted, and vanishes.",
+        ),
+        Mistake(
+            _shifted_by(lambda scores, ids, n: _maxima(scores, ids, n, -1e9, joins=True)[ids]),
+            "Each maximum starts from a large negative number, and scores can lie below it. Leave the start out.",
         ),
         Mistake(
             _shifted_by(lambda scores, ids, n: _means(scores, ids, n)[ids]),

@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from autograder.cases import Case, Code
+from autograder.cases import AWKWARD, Case, Code, Written, floats
 from autograder.draw import Draw
 from autograder.exercise import Exercise, Mistake
 from autograder.frames import names_reached
 from autograder.rules import (
+    GRADIENT,
     MEMORY,
     NO_LOOP,
     NO_SHORTCUT,
@@ -22,6 +23,7 @@ from autograder.rules import (
     View,
     Without,
     WithoutAutograd,
+    showing,
 )
 from autograder.runs import Run
 
@@ -48,6 +50,7 @@ def _sequence_cases(draw: Draw) -> Iterator[Case]:
     with_zeros[1::3] = 0
     yield Case(list(with_zeros.split([3, 2])), note="Some real rows are all zeros.")
     yield Case(list(draw.small(6, 3).split([2, 3, 1])), note="`B`, `T` and `D` are equal.")
+    yield Case(list(draw.awkward(5, 1).split([2, 1, 2])), note=AWKWARD)
     yield Case([draw.normal(length, 3, spread=100) for length in (2, draw.integer(6, 8), 1, 5)])
 
 
@@ -304,6 +307,8 @@ def _cat_cases(draw: Draw) -> Iterator[Case]:
     yield Case(draw.small(2, 4), [2, 2], -1)
     yield Case(draw.small(3, 3), [1, 2], 1, note="Both axes have the same size.")
     yield Case(draw.small(5, 2), [2, 0, 3], 0, note="One piece is empty.")
+    yield Case(draw.small(5), [0, 2, 3, 0], 0, note="The first and last pieces are empty.")
+    yield Case(draw.awkward(5), [1, 3, 1], 0)
     yield Case(draw.small(3, 3, 3), [1, 1, 1], -2)
     yield Case(draw.normal(2, 3, 9, 2), [4, 1, 2, 2], 2)
 
@@ -453,6 +458,19 @@ def _unroll_cases(draw: Draw) -> Iterator[Case]:
     yield Case(Code("lambda s: s.sin() + s"), draw.normal(3), 4, note="This step keeps its input for backward.")
     yield Case(Code("lambda s: s.flip(0) - 1"), draw.small(3, 1), 5)
     yield Case(Code("lambda s: (s.flip(-1) + s / 2).tanh()"), draw.normal(*draw.sizes(3)), 6)
+    yield Case(Code("lambda s: s - 3"), draw.small(), 3, note="The state has no axes.")
+    yield Case(Code("lambda s: s * s"), floats([0, 1, 1]), 3, note="The state stays as it is, but not its gradient.")
+    yield Written(
+        f"w = torch.tensor({draw.small(2).tolist()}, requires_grad=True)\n"
+        "step, state, count = lambda s: w * s, torch.ones(2), 3",
+        note="`step` has weights that require gradients, and the state does not.",
+    )
+
+
+def _weights_cut_off(run: Run) -> str | None:
+    if run.expected.requires_grad and not run.result.requires_grad:
+        return "The result is cut off from the graph, so the weights that `step` uses would never learn."
+    return None
 
 
 def _unroll_by_cat(step: Step, state: Tensor, count: int) -> Tensor:
@@ -484,6 +502,7 @@ UNROLL = Exercise(
     cases=_unroll_cases,
     rules=(
         NoLoop(lambda draw, n: Case(Code("lambda s: 2 * s"), draw.normal(n, n + 1), 3)),
+        Holds(GRADIENT, _weights_cut_off, showing("result.requires_grad", "should be True")),
         LinearAllocation(lambda draw, n: Case(Code("lambda s: s + 1"), draw.normal(32, 32), n), "count"),
     ),
     teaches=(MEMORY,),

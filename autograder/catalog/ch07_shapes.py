@@ -205,6 +205,7 @@ def _patch_cases(draw: Draw) -> Iterator[Case]:
     yield Case(_counted(1, 1, 4, 4), 2, note="There are as many patches as values in a patch.")
     yield Case(draw.small(2, 3, 2, 3), 1, note="Each patch is one pixel.")
     yield Case(draw.small(1, 1, 4, 6), 2)
+    yield Case(_counted(1, 2, 4, 2), 2, note="A patch is as wide as the image.")
     yield Case(draw.normal(2, draw.integer(4, 5), 9, 6), 3)
 
 
@@ -472,13 +473,14 @@ def _contract_cases(draw: Draw) -> Iterator[Case]:
         *(((2, 3), (2,)), ((2, 3), (3,)), ((2,), (2, 3)), ((2, 3), (None,)), ((2,), (2, None)), ((2, 1), (2,))),
         *(((1, 3), (3,)), ((1, 3), (2, 3)), ((2, 3), (1, 3)), ((1, 1), (1, None)), ((2, 3), (0, 3))),
         *(((0, 3), (0, 3)), ((0, 3), (None, 3)), ((0, 3), (2, 3)), ((), ()), ((), (None,)), ((1,), ())),
+        ((0, 3), (0, 4)),
         ((300, 2), (300, 2)),  # large enough that `is` and `==` differ
     ]
     sizes = draw.sizes(5)
     for axis in range(5):
         pairs.append((tuple(sizes), (*sizes[:axis], None, *sizes[axis + 1 :])))
         pairs.append((tuple(sizes), (*sizes[:axis], sizes[axis] + 1, *sizes[axis + 1 :])))
-    names = ("logits", "hidden", "token_ids")
+    names = ("logits", "hidden", "token_ids", "W_out")
     for position, (shape, expected) in enumerate(pairs):
         yield Case(Code(f"torch.zeros({shape})"), expected, names[position % len(names)])
     yield Case(draw.normal(4, 3, 2), (4, None, 2), "hidden")

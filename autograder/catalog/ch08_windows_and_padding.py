@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from autograder.cases import Case
+from autograder.cases import Case, floats, stretched
 from autograder.draw import Draw
 from autograder.exercise import Exercise, Mistake
 from autograder.rules import NO_LOOP, VIEW_OR_COPY, NoLoop, View, Without, WithoutAutograd
@@ -27,6 +27,8 @@ def _window_cases(draw: Draw) -> Iterator[Case]:
     yield Case(draw.small(2, 4), 3, 1)
     yield Case(draw.small(3, 3), 1, 2)
     yield Case(draw.small(1, 5, 1), 1, 1)
+    yield stretched(draw.small(2, 1), (2, 4), "size, step = 2, 2")
+    yield stretched(draw.small(4), (2, 4), "size, step = 3, 1")
     yield Case(draw.normal(*draw.sizes(3), draw.integer(9, 12)), 4, 3)
 
 
@@ -126,6 +128,7 @@ def _backward_cases(draw: Draw) -> Iterator[Case]:
     yield Case(draw.small(2, 3) + 10, 5, 2)
     yield Case(draw.small(1, 5), 6, 4, note="There is one window.")
     yield Case(draw.small(5, 1), 5, 1)
+    yield Case(draw.awkward(2, 3), 6, 2, note="The windows overlap, and the last value is in none.")
     yield Case(draw.small(1, 1), 1, 1, note="The input had one value.")
     yield Case(draw.small(3, 3), 5, 1, note="The middle value is in all three windows.")
     count = draw.integer(3, 6)
@@ -248,6 +251,8 @@ def _padding_cases(draw: Draw) -> Iterator[Case]:
     yield Case(draw.small(2, 2), 2, note="Both sides are multiples already.")
     yield Case(draw.small(4, 1), 4, note="Only the width needs padding.")
     yield Case(draw.small(2, 3), 1)
+    yield Case(draw.awkward(1, 4), 2, note="Only the height needs padding.")
+    yield Case(draw.small(3, 4), 3, note="Only the width needs padding.")
     yield Case(draw.small(2, 3), 7, note="The image is smaller than `multiple`.")
     yield Case(draw.small(1, 4, 5), 3)
     yield Case(draw.normal(2, 3, draw.integer(5, 6), 7), 4)
@@ -435,6 +440,8 @@ def _convolution_cases(draw: Draw) -> Iterator[Case]:
     yield Case(draw.small(1, 2, 2, 3), draw.small(2, 2, 1, 1), 1, 0, note="A 1 x 1 kernel only mixes the channels.")
     yield Case(draw.small(1, 1, 2, 2), draw.small(1, 1, 3, 4), 1, 1, note="The kernel fits only after padding.")
     yield Case(draw.small(2, 2, 2, 2), draw.small(2, 2, 2, 2), 1, 0, note="All the sizes are equal.")
+    yield Case(draw.small(1, 1, 3, 3), draw.small(2, 1, 1, 1), 2, 0, note="A 1 x 1 kernel has a stride too.")
+    yield Case(draw.awkward(1, 1, 2, 2), draw.small(1, 1, 1, 1), 1, 2, note="The padding is wider than the kernel.")
     yield Case(draw.normal(1, 2, 4, 4), draw.normal(3, 2, 3, 3), 1, 1)
     yield Case(draw.normal(2, 3, 5, draw.integer(8, 9)), draw.normal(4, 3, 3, 2), 3, 2)
 
@@ -573,6 +580,9 @@ def _pooling_cases(draw: Draw) -> Iterator[Case]:
     yield Case(draw.small(1, 1, 3, 5), 2, 2, note="The last row and column do not fill a window.")
     yield Case(draw.small(1, 1, 4, 4).abs() * -1e30, 3, 1, note="Every value lies far below 0.")
     yield Case(draw.small(1, 1, 5, 5), 2, 3, note="The stride is longer than a window.")
+    yield Case(floats([[[[4, 4, 0, 0], [1, 4, 0, -1]]]]), 2, 2, gradient=False, note="The largest values are tied.")
+    yield Case(draw.awkward(1, 1, 2, 4), 1, 1)
+    yield Case(draw.small(1, 1, 3, 4) / 2000 + 1, 2, 1, note="The values are close together.")
     # Distinct values, since a tie leaves the gradient open.
     yield Case(draw.small(2, 3, draw.integer(5, 6), 8) / 7, 3, 2)
 

@@ -370,7 +370,7 @@ check("to_model_input", to_model_input)
 #
 # **●○○ easy · 2 minutes**
 #
-# A data set of 20 GB should not be copied at all. Return a tensor that **always** shares the memory of `array`, even when that is a slice (with a positive step) or a transpose, and that keeps its dtype. You may use NumPy.
+# A data set of 20 GB should not be copied at all. Return a tensor that **always** shares the memory of `array`, even when that is a slice (with a positive step) or a transpose, and that keeps its dtype. The array has at least one axis, and you may use NumPy.
 #
 # ```python
 # >>> data = np.array([1, 2], dtype=np.int16)

@@ -190,7 +190,7 @@ w.grad
 #
 # **●○○ easy · 3 minutes**
 #
-# Return rows `start` to `stop - 1` of `x` (along axis 0, with `0 <= start < stop <= len(x)`) **in storage of their own**. As always, gradients must flow back to `x`.
+# `x` holds floats or integers. Return its rows `start` to `stop - 1` (along axis 0, with `0 <= start < stop <= len(x)`) **in a storage that `x` does not share**. As always, gradients must flow back to `x`.
 #
 # ```python
 # >>> take_rows(torch.tensor([[1, 2], [3, 4], [5, 6]]), 1, 3)
@@ -320,7 +320,7 @@ draw(by_slice=by_slice, by_list=by_list)
 #
 # **●●○ medium · 7 minutes**
 #
-# Do what the detector meant to do. `t.clamp(low, high)` returns `t` with its values limited to that range. `boxes` is `[N, C]`, and `columns` is a list of one or more column numbers, in any order and perhaps repeated. Clamp just those columns **in place**, and return `boxes` **itself**. `boxes` may be part of a graph, but its gradient is not graded.
+# Do what the detector meant to do. `t.clamp(low, high)` returns `t` with its values limited to that range. `boxes` is `[N, C]`, and `columns` is a list of one or more column numbers from 0 to `C - 1`, in any order and perhaps repeated. Clamp just those columns **in place**, and return `boxes` **itself**. `boxes` may be part of a graph, but its gradient is not graded.
 #
 # ```python
 # >>> boxes = torch.tensor([[-3.0, -2.0, 14.0, 12.0]])

@@ -174,7 +174,7 @@ draw_alignment(scores=(8, 12, 128, 128), padding_mask=(8, 1, 1, 128))
 #
 # **●●○ medium · 7 minutes**
 #
-# Nearly every image model begins by shifting and scaling each colour channel. `images` is `[N, C, H, W]`, and `mean` and `std` are `[C]`. Return `(images - mean) / std`, where each channel uses its own mean and its own `std`. Add nothing to `std`, which is never 0, and use no loop.
+# Nearly every image model begins by shifting and scaling each colour channel. `images` is `[N, C, H, W]`, and `mean` and `std` are `[C]`. Return `(images - mean) / std`, where each channel uses its own mean and its own `std`. Add nothing to `std`, which is always above 0, and use no loop.
 #
 # Try the formula just as it is written first, to see what the check makes of it.
 #

@@ -479,7 +479,7 @@ draw(shifted=(far_apart - far_apart.max())[2:], after_exp=low_pair)
 #
 # **●●● hard · 12 minutes**
 #
-# `scores` and `ids` are both `[N]`. Return `[N]`, in the same order: a softmax taken inside each segment, so that each segment's entries add up to 1. Scores may lie 1000 apart, between segments or inside one, and segments may be empty.
+# `scores` and `ids` are both `[N]`. Return `[N]`, in the same order: a softmax taken inside each segment, so that each segment's entries add up to 1. Scores may be of any size, and may lie 1000 or more apart, between segments or inside one. Segments may be empty.
 #
 # **Memory:** at most 2 MiB for `N` = 4096 and 1024 segments.
 #

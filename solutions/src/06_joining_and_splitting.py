@@ -317,7 +317,7 @@ predict("int(join_as_you_go(sample_ids))", value=...)
 #
 # **●●○ medium · 8 minutes**
 #
-# A recurrent network, a simulator and a diffusion sampler all apply one function to its own output, again and again. `step` takes a tensor and returns a new one of the same shape and dtype, and does nothing else. Starting from `state`, call it `count >= 1` times, and return the state after each call, as `[count, *state.shape]`. Loop over the steps. The bytes that your function allocates in all must grow **linearly** with `count`, and the check measures them.
+# A recurrent network, a simulator and a diffusion sampler all apply one function to its own output, again and again. `step` takes a tensor and returns a new one of the same shape and dtype, and does nothing else. It may use weights that require gradients. Starting from `state`, call it `count >= 1` times, and return the state after each call, as `[count, *state.shape]`. Loop over the steps. The bytes that your function allocates in all must grow **linearly** with `count`, and the check measures them.
 #
 # ```python
 # >>> unroll(lambda s: 2 * s, torch.tensor([1.0, 5.0]), 3)

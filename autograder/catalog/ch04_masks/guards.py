@@ -6,7 +6,7 @@ from math import inf
 import torch
 from torch import Tensor
 
-from autograder.cases import Case, Tolerance, floats
+from autograder.cases import AWKWARD, Case, Tolerance, floats
 from autograder.catalog.ch04_masks.material import bits, poisoned
 from autograder.draw import Draw
 from autograder.exercise import Exercise, Mistake
@@ -29,6 +29,8 @@ def _score_cases(draw: Draw) -> Iterator[Case]:
     yield Case(floats([1, 2, 1000]), first_two, note="The largest score is masked.")
     yield Case(floats([-1e32, -2e32, 0]), first_two, note="The kept scores are hugely negative.")
     yield Case(floats([-1.2e38, -1.5e38, 0]), first_two, note="The kept scores are near the end of float32's range.")
+    yield Case(floats([-1e32, 5, 0]), bits("100")[0], note="The only kept score is hugely negative.")
+    yield Case(floats([[0, -1, 2], [-100, -99, 0]]), first_two, note=AWKWARD)
     yield poisoned(draw.small(4), bits("1010")[0])
     yield Case(floats([[1, 2], [4, 3]]), bits("11", "00"), note="One row keeps nothing.")
     yield Case(
@@ -187,8 +189,8 @@ _UNSAFE_INPUT = (
     "multiplied by 0, which gives NaN. Make its input safe first, with `where`."
 )
 _FLOOR = (
-    "Values below some epsilon are raised to it, so the result there is the root of that epsilon. A tiny `x` must "
-    "get its own root, and the rest exactly 0."
+    "Values below some epsilon are all treated alike, as they are by a floor or a threshold. Every positive `x` must "
+    "get its own root, however tiny, and the rest exactly 0."
 )
 
 SAFE_SQRT = Exercise(

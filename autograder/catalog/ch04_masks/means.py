@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from autograder.cases import Case, floats
+from autograder.cases import AWKWARD, Case, floats
 from autograder.catalog.ch04_masks.material import bits, poisoned
 from autograder.draw import Draw
 from autograder.exercise import Exercise, Mistake
@@ -62,6 +62,8 @@ def _mean_cases(draw: Draw) -> Iterator[Case]:
     yield Case(draw.small(2, 3), bits("011")[0], 1, note="The mask has fewer axes than `x`.")
     yield Case(draw.small(5, 1), bits(*"10110"), -1, note="The axis has size 1.")
     yield Case(draw.small(1, 2, 3), torch.tensor(True), 2, note="The mask is a single value.")
+    yield Case(draw.awkward(2, 3), bits("111", "111"), 1, note=AWKWARD)
+    yield Case(floats([[0, 0, 5], [2, -2, 1]]), bits("110"), 1, note="Each mean is 0.")
     yield poisoned(draw.normal(3, 3, 3), draw.mask(3, 3), 1)
     batch, length, channels = draw.sizes(3)
     yield poisoned(draw.normal(batch, length, channels, mean=3), draw.mask(batch, length, 1), -2)
@@ -140,6 +142,8 @@ def _loss_cases(draw: Draw) -> Iterator[Case]:
     yield poisoned(draw.small(2, 3), bits("000", "010"), note="Only one token is kept.")
     yield Case(draw.small(5, 1), bits(*"10110"), note="Each sequence has one place.")
     yield Case(floats([[-8, 1, -2], [5, 3, 7]]), bits("101", "001"), note="A loss may be negative.")
+    yield Case(floats([[-100, 4, 9], [0, -1, 7]]), bits("110", "111"), note=AWKWARD)
+    yield Case(floats([[0, 0, 3], [0, 5, 2]]), bits("110", "100"), note="Every kept loss is 0.")
     yield poisoned(draw.normal(4, 6, mean=2), bits("001111", "000000", "110100", "100000"))
     shape = draw.sizes(2)
     yield poisoned(draw.normal(shape[0] + 2, shape[1] + 2, mean=3), draw.mask(shape[0] + 2, shape[1] + 2))
@@ -255,6 +259,7 @@ SEQUENCE_MEAN = Exercise(
             lambda loss, mask: _by_token(_row_means(loss, mask), _row_means(loss, mask) != 0),
             "A sequence whose mean is 0 is taken for an empty one. Ask the mask which sequences are empty.",
         ),
+        Mistake(lambda loss, mask: _by_sequence(loss, _kept(loss, mask) != 0), _COUNTS_NONZERO),
         Mistake(
             lambda loss, mask: _by_token(_row_means(loss, mask), mask[:, 0]),
             "A sequence counts only if its first place is kept. Its kept tokens may be anywhere, so ask `any`.",
