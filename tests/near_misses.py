@@ -1,12 +1,15 @@
 """Wrong answers that are right on ordinary inputs, and too rare to deserve an explanation in the catalog."""
 
 import copy
+from functools import reduce
 from math import inf
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 
 from autograder.catalog import find
+from tests.support.lessons import model_solution
 
 
 def right(name, *arguments):
@@ -103,6 +106,62 @@ def windows_laid_end_to_end(grad_out, length, step):
     return grad_out.new_zeros(length).index_add(0, positions.flatten(), grad_out.flatten())
 
 
+def normalised_around_one_mean(x, eps):
+    x = x - x.mean()
+    mean = x.mean(-1, keepdim=True)
+    return (x - mean) / ((x.square().mean(-1, keepdim=True) - mean.square()).abs() + eps).sqrt()
+
+
+def log_softmax_around_the_mean(x, dim):
+    shifted = x.double() - x.double().mean(dim, keepdim=True)
+    return (shifted - shifted.exp().sum(dim, keepdim=True).log()).to(x.dtype)
+
+
+def last_token_by(position, nothing=lambda hidden: hidden[:, :0].sum(1)):
+    def last_token(hidden, mask):
+        picked = hidden[torch.arange(len(mask), device=mask.device), position(mask)]
+        return picked.where(mask.any(1, keepdim=True), 0) if mask.any() else nothing(hidden)
+
+    return last_token
+
+
+def layer_with_a_shallow_fill(x, w_qkv, w_out, heads, mask):
+    q, k, v = (part.unflatten(2, (heads, -1)).transpose(1, 2) for part in (x @ w_qkv).chunk(3, -1))
+    seen = mask[:, None, None] & mask.new_ones(x.shape[1], x.shape[1]).tril()
+    weights = (q @ k.mT / q.shape[-1] ** 0.5).masked_fill(~seen, -100).softmax(-1) * seen
+    return (weights @ v).transpose(1, 2).flatten(2) @ w_out
+
+
+def merged_with_zeros_as_empty(out_a, lse_a, out_b, lse_b):
+    lse_a, lse_b = lse_a.where(out_a.any(-1), -inf), lse_b.where(out_b.any(-1), -inf)
+    return model_solution("12_attention", "merge_partials")(out_a, lse_a, out_b, lse_b)
+
+
+def fit_with_gradients_by_hand(Tensor, x, y, steps, rate):
+    weight, bias = Tensor(np.zeros(x.shape[1]), requires_grad=True), Tensor(0.0, requires_grad=True)
+    for _ in range(steps):
+        slope = 2 * (x @ weight.data + bias.data - y) / len(y)
+        weight.grad, bias.grad = slope @ x, slope.sum()
+        weight.data, bias.data = weight.data - rate * weight.grad, bias.data - rate * bias.grad
+    return weight.data, float(bias.data)
+
+
+def fit_in_float32(*arguments):
+    weight, bias = model_solution("16_mini_autograd", "fit_linear")(*arguments)
+    return weight.astype(np.float32), bias
+
+
+class SquareOfACopy(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x.contiguous())
+        return x * x
+
+    @staticmethod
+    def backward(ctx, grad):
+        return 2 * ctx.saved_tensors[0] * grad
+
+
 NEAR_MISSES = {
     "as_parameter": [lambda x: copy.deepcopy(x if x.is_leaf else x.detach()).requires_grad_()],
     "gradient_of": [lambda f, x: right("gradient_of", f, x).clamp(-1000, 1000)],
@@ -135,4 +194,19 @@ NEAR_MISSES = {
     "windows_backward": [windows_laid_end_to_end],
     "max_pool2d": [pooled_by_mask],
     "conv2d": [convolved_with_a_short_cut],
+    "layer_norm": [
+        normalised_around_one_mean,
+        lambda x, eps: model_solution("09_reductions", "layer_norm")(x, max(eps, 1e-6)),
+    ],
+    "log_softmax": [log_softmax_around_the_mean],
+    "global_norm": [lambda tensors: reduce(torch.hypot, (tensor.norm() for tensor in tensors))],
+    "last_token": [
+        last_token_by(lambda mask: mask.cumsum(1, dtype=torch.int8).argmax(1)),
+        last_token_by(lambda mask: mask.cumsum(1).argmax(1), nothing=lambda hidden: hidden.sum(1) * 0),
+    ],
+    "multi_head_attention": [layer_with_a_shallow_fill],
+    "merge_partials": [merged_with_zeros_as_empty],
+    "keep_top_k": [lambda s, k: s.where(s.detach().float() >= s.detach().float().topk(k).values[..., -1:], -inf)],
+    "SquareFunction": [SquareOfACopy],
+    "fit_linear": [fit_with_gradients_by_hand, fit_in_float32],
 }

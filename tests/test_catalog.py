@@ -79,7 +79,9 @@ def test_near_misses_are_refused(name):
     exercise = find(name)
     for position, answer in enumerate(NEAR_MISSES[name]):
         for seed in SEEDS:
-            assert not grade(name, answer, seed=seed).passed, f"near miss {position} passes with seed {seed}"
+            report = grade(name, answer, seed=seed)
+            assert not report.passed, f"near miss {position} passes with seed {seed}"
         # A typo in the table would be refused too, but on every input.
         judgement = Judgement(exercise, exercise.entry_point(answer), 0)
-        assert any(not any(judgement.judge(trials[0]).values()) for trials in plan_trials(exercise, 0))
+        outcomes = [judgement.judge(trials[0]) for trials in plan_trials(exercise, 0)]
+        assert any(not any(outcome.values()) for outcome in outcomes) if outcomes else "runs" not in report.broken

@@ -238,6 +238,8 @@ def _matmul_cases(draw: Draw) -> Iterator[Case]:
     yield case((2, 3), (2, 3, 1), "One `a` serves the whole batch.")
     yield case((1, 2, 2), (2, 2, 2), "The batch axis of `a` is stretched.")
     yield case((2, 2, 2), (2, 2, 2), _EQUAL_SIZES)
+    yield case((2, 3), (1, 3, 2), "Only `b` has a batch axis, of size 1.")
+    yield case((1, 2, 3), (3, 2), "Only `a` has a batch axis, of size 1.")
     yield case((1, 1, 2), (2, 2, 2, 1), "`a` lacks one batch axis, and the other is stretched.")
     yield case((2, 2, 1, 2), (1, 2, 1), "`b` lacks one batch axis, and the other is stretched.")
     yield case((1, 1, 1, 2), (2, 3, 2, 1), "Both batch axes of `a` are stretched.")
@@ -358,6 +360,8 @@ def _token_cases(draw: Draw) -> Iterator[Case]:
     yield case([[1, 0], [0, 0]], 2, "The padding holds infinity.", torch.inf)
     yield case([[1], [0], [1]], 3, "The sequences have one position.")
     yield case([[0, 0, 0], [0, 0, 0]], 2, "Nothing is kept at all.")
+    yield case([[0, 0], [0, 0]], 2, "Nothing is kept at all, and the padding holds NaN.", torch.nan)
+    yield case([[1] * 300, [0] * 5 + [1] * 290 + [0] * 5], 1, "The sequences are long.")
     batch, length, width = draw.sizes(3)
     yield Case(draw.normal(batch, length + 4, width), draw.mask(batch, length + 4, keep=0.4))
 
@@ -471,6 +475,8 @@ def _sample_cases(draw: Draw) -> Iterator[Case]:
     )
     classify = Code("lambda w, x, y: -(w @ x).log_softmax(0).gather(0, y[None])[0]")
     yield Case(classify, weight, inputs, draw.ids(batch, below=classes), note="The targets are class ids.")
+    look_up = Code("lambda w, x, y: (w.index_select(0, x) - y).square().sum()")
+    yield Case(look_up, draw.small(4, 1), draw.ids(3, 2, below=4), draw.small(3) + 0.5, note="The inputs are ids.")
 
 
 def _copies_gradient(loss_fn: Loss, weight: Tensor, inputs: Tensor, targets: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ from autograder.draw import Draw
 from autograder.exercise import Exercise, Mistake
 from autograder.rules import MEMORY, NO_LOOP, Memory, NoLoop, Without
 from autograder.rules.accuracy import ACCURACY, NEVER_NEGATIVE, Accurate, NeverNegative
-from autograder.rules.memory import a_few
+from autograder.rules.memory import PeakFollowsBlock, a_few
 
 Distances = Callable[[Tensor, Tensor], Tensor]
 
@@ -313,12 +313,13 @@ def _indices_offset(x: Tensor, y: Tensor, k: int, block: int) -> tuple[Tensor, T
     return distances, indices + torch.arange(len(x), device=x.device)[:, None] // block * block
 
 
-def _block_budgets(case: Callable[..., Case], whole: str, cube: str) -> Iterator[Memory]:
+def _block_budgets(case: Callable[..., Case], whole: str, cube: str) -> Iterator[Memory | PeakFollowsBlock]:
     """A few `[block, M]`, on two shapes of `case(draw, n, m, d, block)`, so that feedback can name the table."""
     for table, n, d, block in ((whole, 768, 6, 6), (cube, 128, 64, 32)):
         budget = a_few(4 * block * n, 8 * n * d + 24 * n)
         table_bytes = 4 * n * (n if table == whole else block * d)
         yield Memory(partial(case, n=n, m=n, d=d, block=block), budget, table, table_bytes)
+    yield PeakFollowsBlock(lambda draw, block: case(draw, n=120, m=120, d=2, block=block), 20)
 
 
 _WHOLE_TABLE = (
@@ -406,6 +407,7 @@ def _pair_cases(draw: Draw) -> Iterator[Case]:
     a, b = draw.normal(5, 4, spread=0.1), draw.normal(5, 4, spread=0.1)
     a[:, 0], b[:, 0] = torch.tensor([3, -3, 3, -3, -3]), torch.tensor([3, 3, -3, 3, -3])
     yield Case(a, b, 0.01, 2, note="The logits reach ±900.", tolerance=Tolerance(1e-3, 2e-2))
+    yield Case(draw.normal(4, 3) / 20, draw.normal(4, 3) / 20, 1e-3, 3, note="The temperature is tiny.")
     a, b = torch.tensor([[[30.0], [0.1], [-0.1]], [[3.0], [-3.0], [1.0]]], dtype=torch.float64)
     yield Case(a, b, 0.1, 2, note="Only the first row's logits are large.", tolerance=Tolerance(1e-3, 2e-2))
 
@@ -501,6 +503,10 @@ CONTRASTIVE_LOSS = Exercise(
         ),
         Mistake(
             lambda a, b, temperature, block: _loss(a, b, temperature, len(a.chunk(block)[0])), _CHUNK, calls=("chunk",)
+        ),
+        Mistake(
+            lambda a, b, temperature, block: _loss(a, b, temperature, 32),
+            "Your blocks have a size of their own. `block` is how the caller trades memory for speed.",
         ),
         Mistake(
             _loss_with(lambda logits, start: _row_losses(logits.softmax(1), start)),

@@ -48,6 +48,14 @@ def _ranks(scores: Tensor) -> Tensor:
     return (scores[..., None, :] > scores[..., None]).sum(-1)
 
 
+def _tenth_digit(name: str, more: str = "") -> Written:
+    """Scores that tie in float32. The line `more` assigns any other parameters."""
+    return Written(
+        f"{name} = 1 + 1e-9 * torch.tensor([[0, 1, 2], [1, 2, 0], [2, 1, 0], [0, 2, 1]], dtype=torch.float64)\n{more}",
+        note="These differ only in their tenth digit.",
+    )
+
+
 def _top_k_cases(draw: Draw) -> Iterator[Case]:
     yield Case(draw.small(4), 2)
     yield Case(draw.small(2, 3), 1)
@@ -59,6 +67,7 @@ def _top_k_cases(draw: Draw) -> Iterator[Case]:
     yield Case(_apart(draw, 2, 6, gap=1e-7), 2, note="The scores are tiny.")
     yield Case(_apart(draw, 1, 5, gap=1e10), 4, note="The scores are huge.")
     yield Case(_apart(draw, *draw.sizes(2), 7, mean=1000), 3)
+    yield _tenth_digit("scores", "k = 2")
 
 
 def _losers(scores: Tensor, k: int) -> Tensor:
@@ -140,6 +149,9 @@ def _negative_cases(draw: Draw) -> Iterator[Case]:
     yield case(draw.small(3, 3), [4, 4, 4], "All the labels are the same.")
     yield case(draw.small(1, 1), [0], "A batch of one.")
     yield case(_table([5, 0, -2], [0, 5, -1], [-3, 0, 5]), [2, 0, 1], "The best similarity may be exactly 0.")
+    yield case(
+        _table([900, 0, 1], [0, 900, 1], [0, 1, 900]), [0, 1, 2], "Each item is far closer to itself than to others."
+    )
     far = _apart(draw, 4, 4, mean=-1e11, gap=1e10).fill_diagonal_(0)
     yield case(far, [7, 300, 7, 300], "The similarities are far below zero.")
     lowest = _table([0, -1, -3e35], [-2, 0, -1e35], [1, 2, 0])
@@ -255,6 +267,7 @@ def _logit_cases(draw: Draw) -> Iterator[Case]:
     yield Case(_apart(draw, 2, 5, mean=1000), note="The logits are large.", tolerance=_NEAR_1000)
     yield Case(_apart(draw, 1, 11, mean=-1000, gap=0.1), note="The logits are far below zero.", tolerance=_NEAR_1000)
     yield _rows_apart(draw)
+    yield _tenth_digit("logits")
     yield Case(_apart(draw, *draw.sizes(3)))
 
 
@@ -334,6 +347,7 @@ def _route_cases(draw: Draw) -> Iterator[Case]:
     yield Case(_apart(draw, 3, 4, mean=-1000, gap=2), 2, note="The logits are far below zero.", tolerance=_NEAR_1000)
     yield _rows_apart(draw, 2)
     yield Case(_apart(draw, 5, 16), 7)
+    yield _tenth_digit("router_logits", "k = 2")
 
 
 def _weighed(weigh: Callable[[Tensor], Tensor]) -> Callable[[Tensor, int], tuple[Tensor, Tensor]]:

@@ -16,7 +16,7 @@ def _inner(value: Any) -> Any:
 
 def _forwarded(function: Callable[..., torch.Tensor], reflected: bool = False) -> Callable[..., "Tensor"]:
     def method(*operands: Any) -> "Tensor":
-        return Tensor(function(*map(_inner, operands[::-1] if reflected else operands)))
+        return type(operands[0])(function(*map(_inner, operands[::-1] if reflected else operands)))
 
     return method
 
@@ -83,17 +83,17 @@ class Tensor:
     exp, log, relu = _forwarded(torch.exp), _forwarded(torch.log), _forwarded(torch.relu)
 
     def sum(self, axis: Any = None, keepdims: bool = False) -> "Tensor":
-        return Tensor(self.inner.sum(axis, keepdims))
+        return type(self)(self.inner.sum(axis, keepdims))
 
     def mean(self, axis: Any = None, keepdims: bool = False) -> "Tensor":
-        return Tensor(self.inner.mean(axis, keepdims))
+        return type(self)(self.inner.mean(axis, keepdims))
 
     def reshape(self, shape: Any, *sizes: int) -> "Tensor":
-        return Tensor(self.inner.reshape(shape, *sizes))
+        return type(self)(self.inner.reshape(shape, *sizes))
 
     def transpose(self, a: int, b: int) -> "Tensor":
-        return Tensor(self.inner.transpose(a, b))
+        return type(self)(self.inner.transpose(a, b))
 
     def __getitem__(self, index: Any) -> "Tensor":
         parts = index if isinstance(index, tuple) else (index,)
-        return Tensor(self.inner[tuple(torch.tensor(p) if isinstance(p, np.ndarray) else p for p in parts)])
+        return type(self)(self.inner[tuple(torch.tensor(p) if isinstance(p, np.ndarray) else p for p in parts)])

@@ -12,6 +12,7 @@ from autograder.cases import CASE_FILE, Case
 from autograder.compare import usual_tolerance, wrong_cells
 from autograder.draw import Draw
 from autograder.exercise import Answer, Exercise
+from autograder.layouts import DENSE, Layout
 from autograder.rules.base import GRADIENT, Comparison, Finding, Probe, Rule
 from autograder.rules.outcome import crash_finding
 from autograder.rules.values import describe_difference
@@ -88,6 +89,7 @@ class ProgramProbe(Probe):
     """Runs each of its programs on `case(draw)`, with the answer and with the oracle."""
 
     name = GRADIENT
+    layouts: tuple[Layout, ...] = (DENSE,)
 
     def __init__(self, case: Callable[[Draw], Case]) -> None:
         self.case = case
@@ -97,8 +99,12 @@ class ProgramProbe(Probe):
 
     def probe(self, answer: Answer, exercise: Exercise, draw: Draw) -> Finding | None:
         case = self.case(draw)
-        trial = Trial(exercise, case, Variant(tracked=True))
-        exact = Trial(exercise, case, Variant(torch.float64, tracked=True), trial.reference)
+        trials = (Trial(exercise, case, Variant(layout=layout, tracked=True)) for layout in self.layouts)
+        return next(filter(None, (self._first_fault(answer, trial) for trial in trials)), None)
+
+    def _first_fault(self, answer: Answer, trial: Trial) -> Finding | None:
+        exercise = trial.exercise
+        exact = Trial(exercise, trial.case, Variant(torch.float64, tracked=True), trial.reference)
         for program in self.programs(trial):
             paste: dict[str, Any] = {"extra": (("incoming", incoming_for(trial)),), "lines": program.lines}
             found, error = attempt(program.gradients, (answer, trial))

@@ -15,6 +15,7 @@ from autograder.frames import lines_of, traced
 from autograder.programs import reference
 from autograder.programs.interpreter import wrong_places
 from autograder.rules.base import (
+    DTYPE,
     NO_LOOP,
     NO_SHORTCUT,
     NOT_STARTED,
@@ -67,6 +68,8 @@ def _judge(answer: Answer, exercise: Exercise, case: Written) -> Finding | None:
         comparison = Comparison(torch.tensor(expected), torch.tensor(actual), torch.tensor(wrong))
         message = "The fit is wrong. Below are the weights, and then the bias."
         return Finding(VALUE, message, evidence=comparison.actual, comparison=comparison)
+    if result[0].dtype in (np.float16, np.float32):
+        return Finding(DTYPE, f"`weight` is `{result[0].dtype}`, but should be `float64`.", evidence="narrow")
     for name, now, before in zip(exercise.parameters, arguments, originals, strict=True):
         if isinstance(now, np.ndarray) and not np.array_equal(now, before):
             return Finding(UNTOUCHED, f"Your function changed `{name}`, which belongs to the caller.", evidence=name)
@@ -85,13 +88,18 @@ class Fits(Probe):
         failed = [(finding, case) for case in self.cases(draw) if (finding := _judge(answer, exercise, case))]
         if not failed:
             return None
-        finding, case = min(failed, key=lambda pair: pair[0].rule == UNTOUCHED)
+        finding, case = min(failed, key=lambda pair: pair[0].rule in (DTYPE, UNTOUCHED))
         evidence = [(case.source, finding.evidence) for finding, case in failed]
         return replace(finding, evidence=evidence, paste=f"{case.source}\n{exercise.call}")
 
 
+class _Doubling(reference.Tensor):
+    def backward(self, gradient: Any = None) -> None:
+        reference.Tensor.backward(self * 2, gradient)
+
+
 class UsesTheEngine(Probe):
-    """The answer reads a gradient from a leaf of the class that it is given, which is the first argument."""
+    """Given a class whose gradients are doubled, the answer takes steps that are twice as long."""
 
     name = NO_SHORTCUT
 
@@ -99,19 +107,14 @@ class UsesTheEngine(Probe):
         self.case = case
 
     def probe(self, answer: Answer, exercise: Exercise, draw: Draw) -> Finding | None:
-        gradients = []
-
-        class Tensor(reference.Tensor):
-            def __getattribute__(self, name: str) -> Any:
-                value = super().__getattribute__(name)
-                if name == "grad" and value is not None:
-                    gradients.append(value)
-                return value
-
-        _, error = attempt(answer, (Tensor, *self.case(draw).evaluate(exercise.parameters)[1:]))
-        if gradients or error is not None:
+        _, x, y, steps, rate = self.case(draw).evaluate(exercise.parameters)
+        expected = np.append(*exercise.oracle(_Doubling, x, y, steps, 2 * rate))
+        result, error = attempt(answer, (_Doubling, x, y, steps, rate))
+        if error is not None or not wrong_places(np.append(*result), expected).any():
             return None
-        message = "The fit is right, but its gradients do not come from the `Tensor` that you are given."
+        message = (
+            "The fit is right, but not all its gradients come from the `backward` of the class that you are given."
+        )
         return Finding(NO_SHORTCUT, message, evidence="no engine")
 
 

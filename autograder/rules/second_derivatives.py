@@ -1,10 +1,14 @@
 """The gradient of a custom Function can itself be differentiated."""
 
+from autograder.layouts import DENSE, SLICED
 from autograder.rules.backward_base import Program, ProgramProbe, floating_names
 from autograder.trials import Trial
 
 
 class SecondDerivative(ProgramProbe):
+    # `contiguous()` in `forward` loses the history of an input with gaps, and of no other.
+    layouts = (DENSE, SLICED)
+
     def programs(self, trial: Trial) -> list[Program]:
         names = floating_names(trial)
         # The square makes `grad_output` depend on the input too, so both ways through `backward` are used.

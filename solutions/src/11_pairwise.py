@@ -53,7 +53,7 @@ predict("torch.ones(800, dtype=torch.bool).nbytes", value=...)
 #
 # **●○○ easy · 4 minutes**
 #
-# Return, as an `int`, the bytes that a dense tensor of this `shape` (a tuple, perhaps `()`) and `dtype` would take. Do not allocate it: the check asks about one that no machine could hold. `math.prod` multiplies the items of a tuple.
+# Return, as an `int`, the bytes that a dense tensor of this `shape` (a tuple, perhaps `()`, whose sizes may be 0) and `dtype` would take. Do not allocate it: the check asks about one that no machine could hold. `math.prod` multiplies the items of a tuple.
 #
 # ```python
 # >>> tensor_bytes((3, 5), torch.float16)

@@ -335,7 +335,7 @@ draw(with_k_2=router_gradient(2), with_k_1=router_gradient(1))
 #
 # **●○○ easy · 5 minutes**
 #
-# `router_logits` is `[N, E]`, and `1 <= k <= E`. Return `(weights, experts)`, each `[N, k]`. `experts` holds the int64 ids of each token's `k` largest logits, best first. `weights` is the softmax over just those `k` logits. The logits have no ties, and may all lie near ±1000.
+# `router_logits` is `[N, E]`, and `1 <= k <= E`. Return `(weights, experts)`, each `[N, k]`. `experts` holds the int64 ids of each token's `k` largest logits, best first. `weights` is the softmax over just those `k` logits. A token's logits have no ties and lie within 50 of each other, but may all be near ±1000.
 #
 # ```python
 # >>> route(torch.tensor([[1.0, -3.0, 2.0]]), 2)
@@ -499,7 +499,7 @@ print("collapsed:", 4 * (collapsed * collapsed).sum())
 #
 # **●●○ medium · 10 minutes**
 #
-# `router_logits` is `[N, E]`, and each token chooses its `k` largest, with `1 <= k <= E`. For each expert, multiply its share of the `N * k` choices by its softmax probability (over all `E` experts) averaged over the tokens. Return `E` times the sum of those products, as a tensor with no axes. The logits have no ties, and may all lie near 1000. Use no loop, not even over the experts.
+# `router_logits` is `[N, E]`, and each token chooses its `k` largest, with `1 <= k <= E`. For each expert, multiply its share of the `N * k` choices by its softmax probability (over all `E` experts) averaged over the tokens. Return `E` times the sum of those products, as a tensor with no axes. The logits are like those of `route`. Use no loop, not even over the experts.
 #
 # ```python
 # >>> load_balance_loss(torch.tensor([[0.9, 0.1], [0.7, 0.3]]).log(), 1)  # 2 * (1 * 0.8 + 0 * 0.2)

@@ -290,6 +290,7 @@ print("EagerSine:", two_derivatives(EagerSine.apply))
 # - The gradient is handwritten: no autograd inside, and none of PyTorch's own `…_backward` kernels.
 # - It works when only some of the inputs need gradients, when `grad_output` is not contiguous, when the class is used twice in one graph, and when one graph is run backward twice, with `retain_graph=True`.
 # - The house rules on loops, dtype and device hold in `backward` too.
+# - Second derivatives are graded only where an exercise asks for them.
 #
 # ### Exercise: `SquareFunction`
 #

@@ -239,7 +239,7 @@ while jobs:
 #
 # `parents(node)` gives a list or a tuple of a node's parents, in which one may repeat. Return a list of `root` and every node that can be reached from it, each once, and each after all its parents. Any such order will do.
 #
-# A node is anything that can go in a set. The graph has no cycles, but it may be 10,000 deep, or have 2⁶⁰ paths. This is plain Python: loops are fine, torch and NumPy are not.
+# A node is anything that can go in a set, except `None`. The graph has no cycles, but it may be 10,000 deep, or have 2⁶⁰ paths. This is plain Python: loops are fine, torch and NumPy are not.
 #
 # ```python
 # >>> graph = {"loss": ["h", "x"], "h": ["x"], "x": []}
@@ -838,7 +838,7 @@ if solved("Tensor.random_graphs", Tensor):
 #
 # **●●○ medium · 12 minutes**
 #
-# `x` is a `[N, D]` NumPy array and `y` is `[N]`. The model predicts `x @ weight + bias`. Start both from zeros, and take `steps` steps (perhaps none) on the mean of the `N` squared errors, each time subtracting `learning_rate` times the gradient. Return `(weight, bias)`: a `[D]` array and a number.
+# `x` is a `[N, D]` NumPy array and `y` is `[N]`. The model predicts `x @ weight + bias`. Start both from zeros, and take `steps` steps (perhaps none) on the mean of the `N` squared errors, each time subtracting `learning_rate` times the gradient. Return `(weight, bias)`: a `[D]` float64 array and a number.
 #
 # The first argument is the class to use, and the gradients must come from its `backward`. The check passes in a sound class, so that these points do not depend on your engine; use only what the stages promise, and it will run on yours too. In particular, `@` needs two axes on both sides. NumPy is allowed for the rest, and the only loop is over the steps (and over the two parameters, if you like).
 #

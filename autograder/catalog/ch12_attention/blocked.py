@@ -221,6 +221,11 @@ BLOCKED_ATTENTION = Exercise(
             "when it measures memory.",
         ),
         Mistake(
+            lambda q, k, v, block, causal: _strips(q, k, v, q.chunk(block, 2)[0].shape[2], causal),
+            "`chunk(block)` makes `block` pieces. `block` is the size of a piece, which is what `split` takes.",
+            calls=("chunk",),
+        ),
+        Mistake(
             lambda q, k, v, block, causal: _strips(q, k, v, 1, causal),
             "A loop takes one query, key, head or sample at a time. Only loops over blocks are allowed.",
         ),

@@ -34,6 +34,7 @@ def _stream_cases(draw: Draw) -> Iterator[Case]:
     yield case([-_INF, -_INF], [1.0], [2.0], note="The first block is all `-inf`.")
     yield case([1.0, 2.0], [-_INF, -_INF], [0.0], note="A later block is all `-inf`.")
     yield case([[-_INF], [-_INF]], [[-_INF, -_INF], [-_INF, -900.0]], note="The first row is `-inf` throughout.")
+    yield case([[1.0], [2.0]], [[-_INF, -_INF], [3.0, 0.0]], note="Only one row of the second block is `-inf`.")
     yield case([[900.0, 901.0], [-3.0, 1.0]], [[-900.0, 2.0], [2.0, 0.0]], note="The rows lie far apart.")
     yield Case(Stream(draw.normal(1, 3, 1, size) for size in (1, 4, 1)))
     rows = draw.sizes(2)
@@ -71,6 +72,11 @@ def _joined(blocks: Iterator[Tensor]) -> Tensor:
 # Each block is allocated when it is asked for, so that keeping the blocks shows in the peak.
 _MANY_BLOCKS = "(torch.rand(8, 512, generator=torch.Generator().manual_seed(i)) for i in range(48))"
 _BLOCK = 4 * 8 * 512
+
+
+def _blanked_if_a_row_is(block: Tensor) -> Tensor:
+    return block.masked_fill((block.amax(-1) == -_INF).any(), -_INF)
+
 
 ONLINE_LOGSUMEXP = _Streamed(
     "online_logsumexp",
@@ -122,6 +128,10 @@ ONLINE_LOGSUMEXP = _Streamed(
             "nothing. Subtract the 0, but remember the `-inf`.",
         ),
         Mistake(
+            lambda blocks: _running(_blanked_if_a_row_is(block) for block in blocks),
+            "A whole block is skipped when one of its rows is all `-inf`, and the other rows lose their values.",
+        ),
+        Mistake(
             partial(_running, start=0.0),
             "The running maximum starts at 0. If every value lies far below that, each `exp` rounds to 0.",
         ),
@@ -159,6 +169,8 @@ def _partial_cases(draw: Draw) -> Iterator[Case]:
     yield case(floats([-_INF, 1.0]), floats([-_INF, 2.0]), 1, "For the first query, both sets are empty.")
     far_a, far_b = floats([1000.0, -1000.0, 1000.0, -900.0, -_INF]), floats([999.0, -998.0, -1000.0, 900.0, -1000.0])
     yield case(far_a, far_b, 1, "The scores were near ±1000.", Tolerance(2e-4, 2e-3))
+    zero_out = floats([[0], [4]]), floats([1, 0]), floats([[6], [0]]), floats([0, 2])
+    yield Case(*zero_out, note="Some outputs are 0, but no set is empty.")
     yield case(floats(0.5), floats(-1.0), 6, "There is a single query, with no leading axes.")
     *leading, width = draw.sizes(3)
     yield case(draw.normal(1, *leading, spread=3), draw.normal(1, *leading, spread=3), width)

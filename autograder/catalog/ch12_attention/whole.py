@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from autograder.cases import Case, Tolerance
+from autograder.cases import Case, Tolerance, floats
 from autograder.draw import Draw
 from autograder.exercise import Exercise, Mistake
 from autograder.rules import GRADIENT, NO_LOOP, NoLoop, Without
@@ -230,6 +230,9 @@ def _layer_cases(draw: Draw) -> Iterator[Case]:
     yield Case(
         x, w_qkv, draw.small(2, 2), 1, everything, note="The scores are near 1000.", gradient=False, tolerance=EXTREME
     )
+    x, w_qkv = floats([[[31], [-31]]]), floats([[1, -1, 1]])
+    note = "Each token scores about -1000 with itself, and +1000 with the other."
+    yield Case(x, w_qkv, floats([[2]]), 1, everything[:, :2], note=note, tolerance=EXTREME)
 
 
 def _split(x: Tensor, heads: int) -> Tensor:

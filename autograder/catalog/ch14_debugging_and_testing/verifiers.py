@@ -144,7 +144,8 @@ VERIFY_MASKED_MEAN = _verifier(
     ),
     Mistake(
         lambda fn: _mean_test(fn, [1.0, 3.0, None]),
-        "Every row of yours keeps something. Add one whose mask is all `False`.",
+        "Your test does not see the NaN of a row that keeps nothing. It needs a row whose mask is all `False`, and "
+        "must compare that row's mean just as `fn` gives it.",
     ),
     Mistake(
         lambda fn: _mean_test(fn, [1.0, 3.0, None], [None] * 3, hidden=50.0),

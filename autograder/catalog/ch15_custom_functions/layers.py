@@ -46,6 +46,8 @@ def _layer_cases(draw: Draw) -> Iterator[Case]:
     yield Case(x, weight, torch.tensor([2.5, -1.5]) - weight @ x[0], note=square)
     yield _whole_numbers(draw, 1, 3, 3, [2, 0, -1], "One value is exactly 0 before the ReLU.")
     yield _layer_typical(draw)
+    x, weight, bias = _layer_typical(draw).arguments
+    yield Case(x * 2**-30, weight, bias * 2**-30, note="The values are tiny, and the slope is still 1 above 0.")
     yield case(4, outputs=5, note="`x` is a single vector, with no batch axis.")
     yield case(3, 3, 3, outputs=3, note="`x` has two batch axes, and every size is the same.")
     yield case(12, 1, outputs=1)

@@ -68,9 +68,9 @@ SQUARE = function_exercise(
         ),
         Mistake(
             function_of(_keep_the_slope, lambda ctx, grad: ctx.saved_tensors[0] * grad),
-            "Autograd cannot follow your gradient back to `x`, so the second derivative loses a term. Whatever "
-            "`forward` computes or detaches has no history: save `x` itself, and work out the slope in `backward`, "
-            "without `@once_differentiable`.",
+            "Autograd cannot follow all of your gradient back to `x`, so the second derivative loses a term. Whatever "
+            "`forward` computes or copies has no history. Save `x` itself and work out the slope in `backward`, with "
+            "no `detach()` of `x` or `grad_output`, and no `@once_differentiable`.",
         ),
     ),
 )
@@ -127,8 +127,8 @@ LOG_SUM_EXP = function_exercise(
         ),
         Mistake(
             saving(_shifted_by_one_maximum, _logsumexp_backward),
-            "You shift by the maximum of the whole tensor, so a row far below it becomes all zeros. Each row needs "
-            "its own.",
+            "A row far below the shift becomes all zeros. The maximum of the whole tensor will not do, nor one that "
+            "is kept above 0: each row needs its own.",
         ),
         Mistake(
             saving(

@@ -12,8 +12,8 @@ from autograder.exercise import Exercise, Mistake
 from autograder.rules.fitting import Fits, LoopsOverStepsAlone, UsesTheEngine
 
 
-def _problem(draw: Draw, rows: int, columns: int, steps: int, rate: float = 0.1) -> Written:
-    x, y = draw.small(rows, columns) * 2 / (rows * columns), draw.small(rows) + 3
+def _problem(draw: Draw, rows: int, columns: int, steps: int, rate: float = 0.1, scale: float = 1) -> Written:
+    x, y = draw.small(rows, columns) * 2 / (rows * columns), (draw.small(rows) + 3) * scale
     return Written(
         "from autograder.programs.reference import Tensor as TorchTensor\n"
         f"x = np.array({x.numpy().round(2).tolist()})\ny = np.array({y.tolist()})\n"
@@ -28,6 +28,7 @@ def _problems(draw: Draw) -> Iterator[Written]:
     yield _problem(draw, 1, 3, steps=2, rate=0.02)
     yield _problem(draw, 2, 3, steps=0)
     yield _problem(draw, 5, 3, steps=8)
+    yield _problem(draw, 3, 2, steps=4, scale=2**-13)
 
 
 def _descend(

@@ -135,7 +135,7 @@ TOPOLOGICAL_ORDER = Exercise(
         ),
         Mistake(
             lambda root, parents: list({str(node): node for node in _sorted(root, parents)}.values()),
-            "Two different nodes are taken for one. Remember the nodes themselves, and not their text.",
+            "Two different nodes are taken for one. Remember the nodes themselves, and not their text or hash.",
         ),
         Mistake(
             _recursive,
