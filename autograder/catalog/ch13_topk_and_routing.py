@@ -551,6 +551,10 @@ def _balance_cases(draw: Draw) -> Iterator[Case]:
     yield Case(_apart(draw, 3, 4, mean=1000), 2, note="The logits are large.", tolerance=_NEAR_1000)
     yield _rows_apart(draw, 2)
     yield Case(_apart(draw, 11, 6, gap=1), 3)
+    yield Written(
+        "router_logits = torch.tensor([[1, 1 + 1e-9], [1 + 1e-9, 1], [0, 3]], dtype=torch.float64)\nk = 1",
+        note="The logits of the first two tokens differ only in their tenth digit.",
+    )
 
 
 def _shares(router_logits: Tensor, k: int) -> Tensor:

@@ -304,7 +304,7 @@ predict("several.backward() is None", value=...)
 #
 # Write `+` and `*` for two tensors of the same shape. Make each result with `record`, which is supplied.
 #
-# Then write `backward`, which gives every leaf that requires a gradient its `.grad`, and leaves that of the others `None`. `gradient` is an array of the root's shape. If it is left out, start from ones when the root has exactly one element, and otherwise raise an error. For now, each tensor is used once, `backward` is called once, and inner tensors may keep a `.grad` if you like.
+# Then write `backward`, which gives every leaf that requires a gradient its `.grad`, and leaves that of the others `None`. `gradient` is a float64 array of the root's shape. If it is left out, start from ones when the root has exactly one element, and otherwise raise an error. For now, each tensor is used once, `backward` is called once, and inner tensors may keep a `.grad` if you like.
 #
 # ```python
 # >>> a, b = Tensor([2, 3], requires_grad=True), Tensor([5, 7])
@@ -425,7 +425,7 @@ predict("v.grad", value=...)
 #
 # - Any tensor may be used many times, and the work must not double with each reuse. A graph may be 10,000 steps deep.
 # - `backward` may be called again, on the same tensor or on any other, even a leaf. The leaves accumulate, as in PyTorch.
-# - No two leaves' `.grad` share memory.
+# - No two leaves' `.grad` share memory. Only the leaves' gradients are graded.
 #
 # `zero_grad` forgets a tensor's gradient, if it has one: it leaves `None`, or zeros. Between passes, a leaf's `.data` may be changed, and a new graph built.
 #

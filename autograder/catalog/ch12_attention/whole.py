@@ -230,8 +230,8 @@ def _layer_cases(draw: Draw) -> Iterator[Case]:
     yield Case(
         x, w_qkv, draw.small(2, 2), 1, everything, note="The scores are near 1000.", gradient=False, tolerance=EXTREME
     )
-    x, w_qkv = floats([[[31], [-31]]]), floats([[1, -1, 1]])
-    note = "Each token scores about -1000 with itself, and +1000 with the other."
+    x, w_qkv = floats([[[1], [-1]]]), floats([[40, -25, 3]])
+    note = "Each token scores -1000 with itself, and +1000 with the other."
     yield Case(x, w_qkv, floats([[2]]), 1, everything[:, :2], note=note, tolerance=EXTREME)
 
 
