@@ -278,6 +278,17 @@ def test_an_unknown_mistake_is_given_no_name():
     assert grade("outer_difference", lambda a, b: a[..., None] * b[..., None, :]).diagnoses == ()
 
 
+def test_a_crash_is_put_down_to_gradients_only_if_they_cause_it():
+    def viewing(a, b):
+        return torch.stack([a, b], 1).view(-1, *a.shape[1:])
+
+    def with_out(a, b):
+        return torch.stack([a, b], 1, out=a.new_empty(0)).flatten(0, 1)
+
+    assert grade("interleave", viewing).broken == ("runs",)
+    assert grade("interleave", with_out).broken == ("gradient",)
+
+
 def test_one_input_does_not_vouch_for_the_layout_of_another():
     def trusting(a, b):
         rows = [t.view(len(t), -1) if a.is_contiguous() and a.numel() > 4 else t.reshape(len(t), -1) for t in (a, b)]

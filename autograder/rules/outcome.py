@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -13,7 +14,7 @@ from torch.autograd import Function
 from autograder.exercise import Exercise
 from autograder.frames import lines_of
 from autograder.rules.base import DTYPE, GRADIENT, RETURN_TYPE, RUNS, SIGNATURE, VALUE, Finding, Rule
-from autograder.runs import Run
+from autograder.runs import Run, attempt
 from autograder.trials import Trial
 
 _ABOUT_DTYPES = re.compile(r"dtype|scalar ?type|\b(Double|Float|BFloat16)\b", re.IGNORECASE)
@@ -91,6 +92,13 @@ def unwritten_function(error: BaseException | None) -> str | None:
     return lines[-1].function if lines else ""
 
 
+def _runs_untracked(run: Run) -> bool:
+    """One tracked variant has a layout of its own, and that may be what the answer cannot take."""
+    trial = run.trial
+    twin = Trial(trial.exercise, trial.case, replace(trial.variant, tracked=False), trial.reference)
+    return attempt(run.answer, twin.inputs().arguments)[1] is None
+
+
 class Runs(Rule):
     """A case's plain trial comes first, so a crash in a later one is down to what that one varies."""
 
@@ -111,7 +119,7 @@ class Runs(Rule):
             return None  # PyTorch's gap, not the student's
         elif trial.variant.dtype != torch.float32 and about_dtypes(error):
             rule, message = DTYPE, f"It works in float32, but raises an error in `{trial.variant.dtype}`."
-        elif trial.variant.tracked:
+        elif trial.variant.tracked and _runs_untracked(run):
             rule, message = GRADIENT, "It raises an error as soon as an input requires gradients."
         return crash_finding(rule, message, error, trial)
 
