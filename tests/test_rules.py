@@ -67,7 +67,7 @@ class IgnoresIncoming(torch.autograd.Function):
 def overwrites_what_backward_needs(a, b):
     difference = a[..., None] - b[..., None, :]
     zero = (difference * 0).exp().sub_(1)
-    return difference + zero
+    return difference + zero.to(a.dtype)
 
 
 def ramp_by_python(x):
@@ -184,7 +184,7 @@ RIGHT_ON_A_GPU = [
     lambda x: x + torch.zeros(x.shape).type_as(x),
     lambda x: x + torch.zeros(x.shape).type(x.type()),
     lambda x: x + torch.zeros(x.shape, dtype=x.dtype).to(x.device.type),
-    lambda x: x + torch.tensor(0.0),
+    lambda x: x + torch.tensor(0),
     lambda x: x + x.new_zeros(1) + torch.zeros_like(x),
     lambda x: x[torch.arange(len(x))],
     lambda x: x[torch.ones(len(x), dtype=torch.bool)],
@@ -251,7 +251,7 @@ def test_a_fresh_leaf_is_not_attached_to_the_graph():
 def test_an_operation_that_pytorch_lacks_in_bfloat16_is_excused():
     def through_a_transform(a, b):
         difference = a[..., None] - b[..., None, :]
-        return torch.fft.irfft(torch.fft.rfft(difference), difference.shape[-1])
+        return torch.fft.irfft(torch.fft.rfft(difference), b.shape[-1]) if a.is_floating_point() else difference
 
     assert grade("outer_difference", through_a_transform).passed
 

@@ -222,7 +222,7 @@ predict("batch[..., None]", shape=...)
 #
 # **●●○ medium · 7 minutes**
 #
-# `a` is `[..., N]` and `b` is `[..., M]`, with the same leading axes, or none. Return `[..., N, M]`, holding `a[..., i] - b[..., j]` at `[..., i, j]`, with no loop. (With token positions for `a` and `b`, this is the table of relative distances that many Transformers use.)
+# `a` is `[..., N]` and `b` is `[..., M]`, with the same leading axes, or none. They have one dtype, floating or integer. Return `[..., N, M]` in that dtype, holding `a[..., i] - b[..., j]` at `[..., i, j]`, with no loop. (With token positions for `a` and `b`, this is the table of relative distances that many Transformers use.)
 #
 # ```python
 # >>> outer_difference(torch.tensor([10, 20]), torch.tensor([1, 2, 3]))
