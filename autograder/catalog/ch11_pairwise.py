@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from autograder.cases import Case, Tolerance
+from autograder.catalog.blocking import CHUNKED, OWN_BLOCK_SIZE
 from autograder.draw import Draw
 from autograder.exercise import Exercise, Mistake
 from autograder.rules import MEMORY, NO_LOOP, Memory, NoLoop, Without
@@ -326,7 +327,6 @@ _WHOLE_TABLE = (
     "Too much of a `{}` table or mask is alive at once: it is made in one go, or in pieces larger than `block`, or "
     "its blocks are kept, perhaps by a view. Reduce each block to a small tensor of its own before the next."
 )
-_CHUNK = "`chunk(block)` makes `block` pieces, whatever their size. `split(block)` makes pieces of that size."
 _SHORT_BLOCK = "The last, shorter block is left out, as happens when the blocks are counted with `//`."
 
 NEAREST_NEIGHBORS = Exercise(
@@ -383,7 +383,7 @@ NEAREST_NEIGHBORS = Exercise(
             lambda x, y, k, block: _in_blocks(x, y, k, 1),
             "A loop takes one query, neighbour or coordinate at a time. Only a loop over blocks is allowed.",
         ),
-        Mistake(lambda x, y, k, block: _in_blocks(x, y, k, len(x.chunk(block)[0])), _CHUNK, calls=("chunk",)),
+        Mistake(lambda x, y, k, block: _in_blocks(x, y, k, len(x.chunk(block)[0])), CHUNKED, calls=("chunk",)),
         Mistake(
             _indices_offset,
             "You add each block's start to its indices. They count the points of `y`, which every block sees whole.",
@@ -502,12 +502,9 @@ CONTRASTIVE_LOSS = Exercise(
             "Each block's mean is multiplied by `block`, but the last block may have fewer rows than that.",
         ),
         Mistake(
-            lambda a, b, temperature, block: _loss(a, b, temperature, len(a.chunk(block)[0])), _CHUNK, calls=("chunk",)
+            lambda a, b, temperature, block: _loss(a, b, temperature, len(a.chunk(block)[0])), CHUNKED, calls=("chunk",)
         ),
-        Mistake(
-            lambda a, b, temperature, block: _loss(a, b, temperature, 32),
-            "Your blocks have a size of their own. `block` is how the caller trades memory for speed.",
-        ),
+        Mistake(lambda a, b, temperature, block: _loss(a, b, temperature, 32), OWN_BLOCK_SIZE),
         Mistake(
             _loss_with(lambda logits, start: _row_losses(logits.softmax(1), start)),
             "You pass probabilities to the cross-entropy, which takes a softmax of its own. Give it the logits.",

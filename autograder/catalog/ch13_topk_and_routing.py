@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from autograder.cases import Case, Tolerance, Written
+from autograder.cases import Case, Tolerance, Written, floats
 from autograder.draw import Draw
 from autograder.exercise import Exercise, Mistake
 from autograder.rules import GRADIENT, MEMORY, NO_LOOP, Memory, NoLoop
@@ -24,7 +24,7 @@ def _apart(draw: Draw, *shape: int, mean: float = 0.0, gap: float = 0.5) -> Tens
 
 
 def _table(*rows: list[float]) -> Tensor:
-    return torch.tensor(rows, dtype=torch.float64)
+    return floats(rows)
 
 
 def _rows_apart(draw: Draw, *arguments: int) -> Case:

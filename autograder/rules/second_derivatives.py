@@ -6,7 +6,7 @@ from autograder.trials import Trial
 
 
 class SecondDerivative(ProgramProbe):
-    # `contiguous()` in `forward` loses the history of an input with gaps, and of no other.
+    # `contiguous()` in `forward` copies an input, and so loses its history, only if that is not contiguous.
     layouts = (DENSE, SLICED)
 
     def programs(self, trial: Trial) -> list[Program]:

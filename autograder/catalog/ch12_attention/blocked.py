@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from autograder.cases import Case
+from autograder.catalog.blocking import CHUNKED, OWN_BLOCK_SIZE
 from autograder.catalog.ch12_attention.whole import (
     EXTREME,
     HIGH_FILL,
@@ -187,10 +188,7 @@ BLOCKED_ATTENTION = Exercise(
             lambda q, k, v, block, causal: _strips(q, k, v, block, False),
             "`causal` has no effect: every query sees every key.",
         ),
-        Mistake(
-            lambda q, k, v, block, causal: _strips(q, k, v, 32, causal),
-            "Your blocks have a size of their own. `block` is how the caller trades memory for speed.",
-        ),
+        Mistake(lambda q, k, v, block, causal: _strips(q, k, v, 32, causal), OWN_BLOCK_SIZE),
         Mistake(_filled_with_minus_1000, HIGH_FILL),
         Mistake(partial(_filled_with_minus_1000, skip=True), HIGH_FILL),
         Mistake(_keys_up_to_t, "The loop over the keys stops at `T`. Without `causal`, `S` may be larger."),
@@ -222,7 +220,7 @@ BLOCKED_ATTENTION = Exercise(
         ),
         Mistake(
             lambda q, k, v, block, causal: _strips(q, k, v, q.chunk(block, 2)[0].shape[2], causal),
-            "`chunk(block)` makes `block` pieces. `block` is the size of a piece, which is what `split` takes.",
+            CHUNKED,
             calls=("chunk",),
         ),
         Mistake(

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from autograder.cases import Case, Tolerance
+from autograder.catalog.blocking import OWN_BLOCK_SIZE
 from autograder.catalog.ch15_custom_functions.shared import (
     TOO_FEW,
     WRONG_ORDER,
@@ -208,10 +209,7 @@ BLOCKED_ATTENTION = function_exercise(
             "Something as long as the sequence is kept for every block, such as its share of the gradients for `k` "
             "and `v`, or its rows of a mask. Add each share to a running total, and let it go.",
         ),
-        Mistake(
-            saving(_own_block(_forward), _own_block(_backward)),
-            "Your blocks have a size of their own. `block` is how the caller trades memory for speed.",
-        ),
+        Mistake(saving(_own_block(_forward), _own_block(_backward)), OWN_BLOCK_SIZE),
         Mistake(_altered(lambda q, k, v: (q, k, v)), TOO_FEW),
         Mistake(_altered(lambda q, k, v: (k, q, v, None, None)), WRONG_ORDER),
         Mistake(
