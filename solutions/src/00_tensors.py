@@ -501,7 +501,7 @@ w
 #
 # **●●○ medium · 7 minutes**
 #
-# You want to start training from values that some other computation produced. Return a **leaf** that requires gradients and holds a **copy** of the floating tensor `x`. `x` may or may not be part of a graph, and stays as it is.
+# You want to start training from values that some other computation produced. Return a **leaf** that requires gradients and holds a **copy** of the floating tensor `x`, with no `.grad` yet. `x` may or may not be part of a graph, and stays as it is.
 #
 # ```python
 # >>> start = torch.tensor([1.0, 2.0], requires_grad=True) * 3

@@ -132,7 +132,7 @@ explore_difference(torch.exp, at=1.0)
 #
 # **●●○ medium · 8 minutes**
 #
-# `f` takes a tensor and returns a new scalar tensor, never a view of it. `x` is float64, of any shape. Return a tensor like `x` that holds the central difference for each element, with the step `eps`. Use no autograd. You may loop over the elements, and the result's own graph is not graded.
+# `f` takes a tensor and returns a new scalar tensor, never a view of its argument. `x` is float64, of any shape. Return a tensor like `x` that holds the central difference for each element, with the step `eps`. Use no autograd. You may loop over the elements, and the result's own graph is not graded.
 #
 # ```python
 # >>> numerical_gradient(lambda t: (t**3).sum(), torch.tensor([1.0, 2.0], dtype=torch.float64), 0.5)
