@@ -131,6 +131,16 @@ def test_an_order_that_uses_up_the_graph_is_refused():
     assert "changed a list" in str(grade("topological_order", consuming))
 
 
+def test_a_fit_that_returns_nothing_for_another_engine_does_not_crash_the_check():
+    engines = []
+
+    def loyal(Tensor, x, y, steps, learning_rate):
+        engines.append(Tensor)
+        return fit_by_broadcasting(Tensor, x, y, steps, learning_rate) if Tensor is engines[0] else None
+
+    assert grade("fit_linear", loyal).broken == ("no shortcut",)
+
+
 def test_a_fit_that_loops_over_rows_or_changes_its_data_gets_half():
     def by_rows(Tensor, x, y, steps, learning_rate):
         return fit_by_broadcasting(Tensor, np.array([row * 1 for row in x]), y, steps, learning_rate)

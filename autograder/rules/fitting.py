@@ -108,9 +108,11 @@ class UsesTheEngine(Probe):
 
     def probe(self, answer: Answer, exercise: Exercise, draw: Draw) -> Finding | None:
         _, x, y, steps, rate = self.case(draw).evaluate(exercise.parameters)
-        expected = np.append(*exercise.oracle(_Doubling, x, y, steps, 2 * rate))
+        weight, bias = exercise.oracle(_Doubling, x, y, steps, 2 * rate)
         result, error = attempt(answer, (_Doubling, x, y, steps, rate))
-        if error is not None or not wrong_places(np.append(*result), expected).any():
+        if error is not None:
+            return None
+        if not (_malformed(result, weight.shape) or wrong_places(np.append(*result), np.append(weight, bias)).any()):
             return None
         message = (
             "The fit is right, but not all its gradients come from the `backward` of the class that you are given."
