@@ -66,11 +66,13 @@ def _explained_rules(mistake: Mistake, answer: Judgement) -> set[str]:
         return set()
     if all(finding.rule in unexplained for finding in shown):
         return set()
-    if any(answer.probes.values()):
+    if probe := answer.failed_probe:
         plain = [trial for trial in answer.trials if trial.variant == PLAIN]
         # A probe costs more than these, which rule out most mistakes in a gradient.
         tracked = [trial for trial in answer.trials if trial.variant == TRACKED][:SAMPLES_A_VARIANT]
-        if not (agrees_on(tracked + plain) and probes_agree() and shared and agrees_on(_telling_trials(answer))):
+        if not agrees_on(tracked + plain) or (probe.stands_alone and not shared and not suspect.probe(probe)):
+            return set()
+        if not (probes_agree() and shared and agrees_on(_telling_trials(answer))):
             return set()
     elif not (shared and agrees_on(_telling_trials(answer)) and (not answer.probes or probes_agree())):
         return set()

@@ -52,6 +52,7 @@ class Judgement:
     seed: int
     trials: dict[Trial, Outcome] = field(default_factory=dict)
     probes: Outcome = field(default_factory=dict)
+    failed_probe: Probe | None = None
     calls: set[str] = field(default_factory=set)
 
     def judge(self, trial: Trial) -> Outcome:
@@ -74,13 +75,17 @@ class Judgement:
                     break
         return outcome
 
+    def probe(self, rule: Probe) -> Finding | None:
+        return rule.probe(self.answer, self.exercise, Draw(self.exercise.name, rule.name, self.seed))
+
     def run_probes(self) -> None:
         """Stops at the first finding: a loop over elements would crawl through the memory rule's input."""
         for rule in self.exercise.rules:
             if isinstance(rule, Probe):
-                finding = rule.probe(self.answer, self.exercise, Draw(self.exercise.name, rule.name, self.seed))
+                finding = self.probe(rule)
                 self.probes[finding.rule if finding else rule.name] = finding
                 if finding:
+                    self.failed_probe = rule
                     return
 
     def run_all(self, plan: list[list[Trial]]) -> None:

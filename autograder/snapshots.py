@@ -35,7 +35,9 @@ def storage_of(tensor: Tensor) -> Tensor:
 def _bytes(tensor: Tensor | None) -> bytes | None:
     if tensor is None:
         return None
-    return storage_of(tensor).view(torch.uint8).numpy().tobytes() if tensor.numel() else b""
+    if not tensor.numel():
+        return b""
+    return torch.empty(0, dtype=torch.uint8, device="cpu").set_(tensor.untyped_storage()).numpy().tobytes()
 
 
 def snapshot(subject: Any) -> Snapshot:

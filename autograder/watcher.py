@@ -4,6 +4,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import torch
@@ -18,6 +19,12 @@ _EXPORTS = {"tolist", "numpy", "array", "dlpack", "apply", "map", "map2"}
 _RESHAPES_IN_PLACE = {"squeeze_", "unsqueeze_", "t_", "transpose_", "swapaxes_", "swapdims_", "as_strided_"}
 _SIZES = {"shape", "size", "ndim", "dim", "dtype", "len", "numel"}
 _IMPORTS = {"tensor", "as_tensor", "asarray", "new_tensor"}
+_DETOURS = _EXPORTS | _IMPORTS
+
+
+@cache
+def _plain(name: str) -> str:
+    return name.split(".")[0].strip("_").removeprefix("linalg_").removeprefix("special_")
 
 
 def call_name(function: Any) -> str:
@@ -25,7 +32,7 @@ def call_name(function: Any) -> str:
     name = getattr(function, "__name__", "")
     if name in ("__get__", "__set__"):
         name = getattr(function.__self__, "__name__", name)
-    return name.split(".")[0].strip("_").removeprefix("linalg_").removeprefix("special_")
+    return _plain(name)
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,10 @@ def _floats_in(value: Any) -> set[float]:
     if isinstance(value, list | tuple):
         return set().union(*map(_floats_in, value))
     return {value} if isinstance(value, float) else set()
+
+
+def _holds(value: Any, dtype: torch.dtype) -> bool:
+    return dtype in [tensor.dtype for tensor in tensors_in(value)]
 
 
 def _is_iterating() -> bool:
@@ -74,15 +85,15 @@ class Watcher(TorchFunctionMode):
         if name in _SIZES:  # the commonest calls of all, and no rule needs more of them
             self.work[line] += 1
             return result
-        operands = list(tensors_in(args))
-        outputs = operands[:1] if name == "setitem" else list(tensors_in(result))
-        self.work[line] += len(outputs) if name == "unbind" and _is_iterating() else 1
-        self._note_detour(name, args, operands, line)
-        if any(t.dtype == torch.float32 for t in outputs) and any(t.dtype == torch.float64 for t in operands):
+        self.work[line] += len(result) if name == "unbind" and _is_iterating() else 1
+        if name in _DETOURS:
+            self._note_detour(name, args, line)
+        if _holds(args, torch.float64) and _holds(args[0] if name == "setitem" else result, torch.float32):
             self.narrowings.append(line)
         return self.placement.follow(name, args, kwargs, result, line)
 
-    def _note_detour(self, name: str, args: tuple, operands: list[Tensor], line: SourceLine | None) -> None:
+    def _note_detour(self, name: str, args: tuple, line: SourceLine | None) -> None:
+        operands = list(tensors_in(args))
         if name in _EXPORTS and operands:
             self.detours.append(Detour(name, line, operands[0].numel(), operands[0].is_floating_point()))
         elif name in _IMPORTS and (floats := _floats_in(args)):

@@ -10,6 +10,7 @@ import torch
 from autograder import exercises, grade
 from autograder.catalog import CHAPTERS, exercises_of, find
 from autograder.judging import Judgement
+from autograder.rules.base import Probe
 from autograder.trials import plan_trials
 from course.locations import CHECKOUT
 from tests.near_misses import NEAR_MISSES
@@ -20,6 +21,16 @@ SEEDS = range(int(os.environ.get("TENSOR_COURSE_TEST_SEEDS", "2")))
 every_exercise = pytest.mark.parametrize(
     ("chapter", "exercise"),
     [pytest.param(chapter, e, id=f"{chapter}-{e.name}") for chapter in CHAPTERS for e in exercises_of(chapter)],
+)
+every_exercise_with_a_lone_probe = pytest.mark.parametrize(
+    ("exercise", "probe"),
+    [
+        pytest.param(e, rule, id=f"{chapter}-{e.name}")
+        for chapter in CHAPTERS
+        for e in exercises_of(chapter)
+        for rule in e.rules
+        if isinstance(rule, Probe) and rule.stands_alone
+    ],
 )
 
 
@@ -72,6 +83,13 @@ def test_known_mistakes_fail_and_are_named(chapter, exercise):
             assert report.diagnoses == (mistake.explanation,), f"mistake {position}, seed {seed}:\n{report}"
             for failure in report.failures if seed == 0 else ():
                 assert_pasted_lines_run(failure, chapter, exercise)
+
+
+@every_exercise_with_a_lone_probe
+def test_a_probe_that_stands_alone_can_be_tried_on_any_mistake(exercise, probe):
+    findings = [Judgement(exercise, exercise.entry_point(m.wrong), 0).probe(probe) for m in exercise.mistakes]
+    assert any(findings)
+    assert not all(findings)
 
 
 @pytest.mark.parametrize("name", NEAR_MISSES)

@@ -83,7 +83,12 @@ class Rule:
 
 
 class Probe(Rule):
-    """Runs once, after the ordinary runs have given right results."""
+    """Runs once, after the ordinary runs have given right results and the earlier probes have found nothing.
+
+    One that `stands_alone` is quick and needs no earlier probe, so a diagnosis may try it out of turn.
+    """
+
+    stands_alone = False
 
     def applies(self, trial: Trial) -> bool:
         return False

@@ -134,6 +134,7 @@ class PeakFollowsBlock(Probe):
     case: Callable[[Draw, int], Case]
     block: int
     name = MEMORY
+    stands_alone = True
 
     def peak(self, answer: Answer, exercise: Exercise, case: Case) -> tuple[int, Finding | None]:
         usage, fault = _measure(answer, Trial(exercise, case))

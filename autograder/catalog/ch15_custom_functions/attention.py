@@ -85,7 +85,8 @@ def _backward(
     causal: bool,
     weights_of: Callable[[Tensor, Tensor, int, bool], Tensor] = _weights,
     through_softmax: Callable[[Tensor, Tensor], Tensor] = _through_softmax,
-    collect: Callable[[Tensor, Tensor], Tensor] = torch.add,
+    collect_k: Callable[[Tensor, Tensor], Tensor] = torch.add,
+    collect_v: Callable[[Tensor, Tensor], Tensor] = torch.add,
 ) -> tuple[Any, ...]:
     """Right as it stands. Each keyword replaces one step."""
     grad_q, grad_k, grad_v = [], torch.zeros_like(k), torch.zeros_like(v)
@@ -94,7 +95,7 @@ def _backward(
         weights = weights_of(queries, k, start, causal)
         grad_scores = through_softmax(weights, incoming @ v.mT) / math.sqrt(q.shape[-1])
         grad_q.append(grad_scores @ k)
-        grad_k, grad_v = collect(grad_k, grad_scores.mT @ queries), collect(grad_v, weights.mT @ incoming)
+        grad_k, grad_v = collect_k(grad_k, grad_scores.mT @ queries), collect_v(grad_v, weights.mT @ incoming)
     return torch.cat(grad_q, dim=2), grad_k, grad_v, None, None
 
 
@@ -113,14 +114,13 @@ def _softmax_a_tile(grad: Tensor, q: Tensor, k: Tensor, v: Tensor, block: int, c
     return _backward(grad, q, k, v, block, causal, through_softmax=by_tiles)
 
 
-def _overwrites(name: str) -> Mistake:
-    def backward(*arguments: Any) -> tuple[Any, ...]:
-        gradients, position = list(_backward(*arguments)), "qkv".index(name)
-        gradients[position] = partial(_backward, collect=lambda total, share: share)(*arguments)[position]
-        return tuple(gradients)
+def _latest(total: Tensor, share: Tensor) -> Tensor:
+    return share
 
+
+def _overwrites(name: str) -> Mistake:
     return Mistake(
-        saving(_forward, backward),
+        _with(**{f"collect_{name}": _latest}),
         f"Each block of queries overwrites the gradient for `{name}`. Every query uses `{name}`, so the blocks' "
         "shares must be added.",
     )
@@ -148,7 +148,7 @@ def _shares_kept(grad: Tensor, q: Tensor, k: Tensor, v: Tensor, block: int, caus
         shares.append(share)
         return total + share
 
-    return _backward(grad, q, k, v, block, causal, collect=collect)
+    return _backward(grad, q, k, v, block, causal, collect_k=collect, collect_v=collect)
 
 
 def _own_block(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -236,7 +236,7 @@ BLOCKED_ATTENTION = function_exercise(
             "row, and equals `(grad_output * output).sum(-1)`.",
         ),
         Mistake(
-            _with(collect=lambda total, share: share),
+            _with(collect_k=_latest, collect_v=_latest),
             "Each block of queries overwrites the gradients for `k` and `v`. Every query uses them, so the blocks' "
             "shares must be added.",
         ),
